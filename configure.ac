@@ -1,0 +1,50 @@
+AC_INIT([opwalk], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-pax -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+AC_CANONICAL_HOST
+AC_PROG_CC
+AC_USE_SYSTEM_EXTENSIONS
+AC_SYS_LARGEFILE
+AM_PROG_AR
+AC_PROG_RANLIB
+
+AC_ARG_ENABLE([reports],
+  [AS_HELP_STRING([--disable-reports], [build only the recording tools, which need no libbfd])],
+  [], [enable_reports=yes])
+AC_ARG_ENABLE([werror],
+  [AS_HELP_STRING([--enable-werror], [treat compiler warnings as errors])])
+AM_CONDITIONAL([REPORTS], [test "$enable_reports" = yes])
+AM_CONDITIONAL([WERROR], [test "$enable_werror" = yes])
+
+dnl Each check notes the Debian package that is absent, so that one message names them all.
+missing=
+m4_ifndef([PKG_PROG_PKG_CONFIG], [m4_fatal([install the package pkg-config first])])
+PKG_PROG_PKG_CONFIG
+AC_DEFUN([NEED_MODULE], [PKG_CHECK_MODULES([$1], [$2], [], [missing="$missing $3"])])
+AC_DEFUN([NEED_HEADER], [AC_CHECK_HEADER([$1], [], [missing="$missing $2"])])
+AC_DEFUN([NEED_PROGRAM], [AC_PATH_PROGS([$1], [$2], [], [$PATH:/usr/sbin:/sbin])
+  AS_IF([test -z "$$1"], [missing="$missing $3"])])
+
+NEED_MODULE([GLIB], [glib-2.0 >= 2.74], [libglib2.0-dev])
+NEED_MODULE([POPT], [popt], [libpopt-dev])
+NEED_MODULE([ELF], [libelf], [libelf-dev])
+NEED_MODULE([DW], [libdw], [libdw-dev])
+NEED_MODULE([ZSTD], [libzstd], [libzstd-dev])
+NEED_MODULE([XXHASH], [libxxhash], [libxxhash-dev])
+NEED_MODULE([BPF], [libbpf >= 1.1], [libbpf-dev])
+NEED_HEADER([perfmon/pfmlib.h], [libpfm4-dev])
+NEED_PROGRAM([BPF_CC], [clang], [clang])
+NEED_PROGRAM([BPFTOOL], [bpftool], [bpftool])
+
+AS_IF([test "$enable_reports" = yes], [
+  NEED_HEADER([bfd.h], [binutils-dev])
+  NEED_HEADER([libiberty/demangle.h], [libiberty-dev])
+  NEED_MODULE([LZMA], [liblzma], [liblzma-dev])
+  NEED_MODULE([CMOCKA], [cmocka], [libcmocka-dev])
+])
+
+AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing packages. On Debian: apt-get install$missing])])
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

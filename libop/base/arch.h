@@ -1,0 +1,20 @@
+/* The list of architectures. */
+#pragma once
+
+#include <glib.h>
+
+#include "kernel/cursor.h"
+#include "libop/base/bytes.h"
+
+/* Returns NULL for a machine that opwalk cannot walk. */
+const struct opw_arch *op_arch_from_elf(guint machine, gboolean is_64_bit);
+
+/* The architecture of the running kernel, which may be wider than this program's; or NULL. */
+const struct opw_arch *op_arch_of_kernel(void);
+
+/* The 32-bit architecture whose programs a kernel of `arch` also runs, or NULL. */
+const struct opw_arch *op_arch_compat(const struct opw_arch *arch);
+
+/* Fills `cursor` from a block of registers. Returns FALSE if the block is too short. */
+gboolean op_arch_load_cursor(const struct opw_arch *arch, const struct opw_layout *layout,
+                             OpBytes block, struct opw_cursor *cursor);

@@ -1,0 +1,19 @@
+/* Errors carry one sentence that names the object, the cause and, where there is one, the remedy.
+ */
+#pragma once
+
+#include <glib.h>
+
+#define OP_ERROR op_error_quark()
+GQuark op_error_quark(void);
+
+/* Sets `error` and returns FALSE. */
+gboolean op_fail(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* The same, with ": " and the text of errno appended. The error's code is errno, which is kept. */
+gboolean op_fail_errno(GError **error, const char *format, ...) G_GNUC_PRINTF(2, 3);
+
+/* For file descriptors: `g_auto(OpFd) fd = open(...)`. */
+typedef int OpFd;
+void op_fd_close(OpFd *fd);
+G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OpFd, op_fd_close)

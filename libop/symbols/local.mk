@@ -1,0 +1,1 @@
+SYMBOL_LIBS = -lbfd -liberty $(LZMA_LIBS)

@@ -1,0 +1,43 @@
+/* The unwind rules of one image, from whichever sources know its code. */
+#pragma once
+
+#include "kernel/rule.h"
+#include "libop/image/image.h"
+
+typedef struct OpUnwinder OpUnwinder;
+
+/* A rule holds from its file offset up to the next row's. */
+typedef struct {
+	guint64 offset;
+	struct opw_rule rule;
+} OpRuleRow;
+
+typedef enum {
+	OP_RULES_QUICK,    /* from tables only; what would need more is OPW_RULE_PENDING */
+	OP_RULES_THOROUGH, /* never OPW_RULE_PENDING */
+} OpRuleEffort;
+
+/* Reads nothing yet. `image` must outlive the unwinder. `root` is for debug files, or NULL. */
+OpUnwinder *op_unwinder_new(OpImage *image, const char *root);
+void op_unwinder_free(OpUnwinder *unwinder);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpUnwinder, op_unwinder_free)
+
+/*
+ * Appends rows (OpRuleRow) that cover the file offsets [start, end) without gaps, the first at
+ * `start`. Callers are looked up at the return address minus opw_abi.call_back, so the
+ * OPW_RULE_SIGNAL of a trampoline begins that much before it.
+ */
+void op_unwinder_rows(OpUnwinder *unwinder, guint64 start, guint64 end, OpRuleEffort effort,
+                      GArray *rows);
+
+/*
+ * Whether a frame can return to this file offset: a call ends there, or the code there is one
+ * that gets planted as a return address (a signal trampoline, the start of a context).
+ */
+gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset);
+
+/* Finds the addresses [*start, *end) of the function at `address`, where unwind data gives them. */
+gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *start, guint64 *end);
+
+/* The memory that the unwinder holds on to, in bytes. */
+gsize op_unwinder_size(const OpUnwinder *unwinder);

@@ -1,0 +1,17 @@
+# Unit tests are CMocka programs. System tests are Python files that drive the built tools.
+check_PROGRAMS =
+LDADD = $(REPORT_LIBS) $(CMOCKA_LIBS)
+TESTS = $(check_PROGRAMS)
+TEST_EXTENSIONS = .py
+PY_LOG_COMPILER = python3 -B
+AM_TESTS_ENVIRONMENT = export OPWALK_BUILD='$(abs_builddir)' OPWALK_SOURCE='$(abs_srcdir)' \
+	PYTHONPATH='$(abs_srcdir)/tests/support';
+EXTRA_DIST += tests/support tests/system
+
+include tests/samples.mk
+include tests/unwind.mk
+include tests/boards.mk
+include tests/symbols.mk
+include tests/reports.mk
+include tests/events.mk
+include tests/recording.mk
