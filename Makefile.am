@@ -23,7 +23,7 @@ bin_PROGRAMS =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = docs
+EXTRA_DIST = docs install-packages
 
 include kernel/local.mk
 include libop/base/local.mk
