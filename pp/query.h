@@ -1,0 +1,67 @@
+/* What the user asked to see: the options that the report tools share, and the specification. */
+#pragma once
+
+#include <popt.h>
+
+#include "libop/symbols/symbols.h"
+
+/* For POPT_ARG_INCLUDE_TABLE. op_query_new() reads what they stored. */
+extern struct poptOption op_session_options[];   /* --session-dir -p -R -V */
+extern struct poptOption op_dependent_options[]; /* -x */
+extern struct poptOption op_threshold_options[]; /* -t */
+extern struct poptOption op_symbol_options[];    /* -i -e -D -m */
+
+typedef enum {
+	OP_SIDE_NEW, /* the only one, unless the specification is `{ old } { new }` */
+	OP_SIDE_OLD,
+	OP_SIDES
+} OpSideIndex;
+
+typedef enum {
+	OP_MERGE_CPU = 1 << 0,
+	OP_MERGE_LIB = 1 << 1,
+	OP_MERGE_TID = 1 << 2,
+	OP_MERGE_TGID = 1 << 3,
+	OP_MERGE_UNIT_MASK = 1 << 4,
+} OpMerge;
+
+typedef struct {
+	char *session_dir; /* holds samples/ and store/ */
+	char *name;        /* "current" */
+	char *path;        /* SESSION_DIR/samples/NAME */
+} OpSource;
+
+typedef struct OpSpec OpSpec;
+
+typedef struct {
+	OpSpec *spec;
+	GPtrArray *sources; /* OpSource *, at least one */
+	char *root;         /* --root or the archive; may be NULL */
+} OpSelection;
+
+typedef struct {
+	OpSelection sides[OP_SIDES];
+	guint side_count;
+	char *text; /* the specification as it was typed */
+	GStrv image_path;
+	GStrv include_symbols; /* globs, or NULL; they test the sampled function */
+	GStrv exclude_symbols;
+	gboolean exclude_dependent;
+	double threshold; /* percent; views apply it */
+	gboolean has_threshold;
+	OpDemangle demangle;
+	OpMerge merge; /* views apply it */
+	gboolean verbose;
+
+	/* A tool may set these before it loads the profile. */
+	gboolean inlines;
+	GRegex *focus; /* keeps the stacks with a matching function; the query frees it */
+} OpQuery;
+
+/* `words` is the profile specification. Finds the sessions, but reads no samples. */
+OpQuery *op_query_new(const char *const *words, GError **error);
+void op_query_free(OpQuery *query);
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpQuery, op_query_free)
+
+/* Whether -i and -e let a function through. */
+gboolean op_query_wants_symbol(const OpQuery *query, const char *name);
