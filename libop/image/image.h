@@ -11,9 +11,14 @@
 
 typedef struct OpImage OpImage;
 
+/* Opens a regular file for reading; a FIFO or device is refused without being opened. */
+int op_open_regular(const char *path, GError **error);
+/* The same, where neither `path` nor a link in it can lead out of `root` (NULL for /). */
+int op_open_regular_in(const char *root, const char *path, GError **error);
+
 /* Takes `fd`, a regular file, also on failure. `path` is for messages and for debug links. */
 OpImage *op_image_new(int fd, const char *path, GError **error);
-/* Opens a regular file; a FIFO or device is refused without being opened. */
+/* Opens `path` with op_open_regular(). */
 OpImage *op_image_open(const char *path, GError **error);
 /* For the vDSO and for decompressed data: the bytes go into a memfd. */
 OpImage *op_image_from_bytes(const void *data, gsize size, const char *name, GError **error);
@@ -25,7 +30,14 @@ const char *op_image_path(const OpImage *image);
 Elf *op_image_elf(const OpImage *image);
 const struct opw_arch *op_image_arch(const OpImage *image); /* NULL if it cannot be walked */
 gboolean op_image_is_big_endian(const OpImage *image);
+const GElf_Ehdr *op_image_header(const OpImage *image);
+guint64 op_image_size(const OpImage *image);
+const GElf_Phdr *op_image_segments(const OpImage *image, guint *count);
+/* Returns the first program header of this type, or NULL. */
+const GElf_Phdr *op_image_segment(const OpImage *image, guint type);
 
+/* Returns NULL if the file has no build id. Never reads the whole file. */
+const OpIdentity *op_image_build_id(OpImage *image);
 const OpIdentity *op_image_identity(OpImage *image);
 /* Compares by the kind that `identity` has. OP_IDENTITY_NONE matches any file. */
 gboolean op_image_matches(OpImage *image, const OpIdentity *identity);

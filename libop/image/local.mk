@@ -1,0 +1,2 @@
+libop_a_SOURCES += libop/image/debugfile.c libop/image/identity.c libop/image/identity.h \
+	libop/image/image.c libop/image/image.h libop/image/open.c
