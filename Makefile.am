@@ -30,6 +30,7 @@ include kernel/local.mk
 include libop/base/local.mk
 include libop/image/local.mk
 include libop/unwind/local.mk
+include libop/unwind/flow/local.mk
 include libop/samples/local.mk
 include libop/track/local.mk
 include libop/events/local.mk

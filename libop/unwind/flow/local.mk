@@ -1,0 +1,2 @@
+libop_a_SOURCES += \
+	libop/unwind/flow/decoder.h
