@@ -50,7 +50,10 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpReader, op_reader_free)
 /* When the session's first run began and its last block ended, without decoding any samples. */
 gboolean op_reader_span(OpReader *reader, guint64 *start, guint64 *end);
 
-/* Skips files and blocks whose samples all lie outside [from, to), but for their names. */
+/*
+ * Skips files and blocks whose samples all lie outside [from, to), but for their names: such a
+ * block comes with no samples and an empty tally. An empty range reads names alone, cheaply.
+ */
 void op_reader_limit(OpReader *reader, guint64 from, guint64 to);
 
 OpReadResult op_reader_next(OpReader *reader, const OpBlock **block, GError **error);

@@ -96,6 +96,9 @@ typedef struct {
 	guint32 image;
 } OpFrame;
 
+/* The most frames in a stack. A writer cuts a deeper one and ends it with OPW_END_DEPTH_LIMIT. */
+#define OP_MAX_STACK_FRAMES 4096
+
 typedef enum {
 	OP_SAMPLE_KERNEL = 1 << 0,   /* taken in kernel mode */
 	OP_SAMPLE_BY_HOOK = 1 << 1,  /* the hook finished the walk alone */
