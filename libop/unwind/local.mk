@@ -1,1 +1,6 @@
 libop_a_SOURCES += libop/unwind/source.h libop/unwind/unwinder.h
+libop_a_SOURCES += libop/unwind/backends.c libop/unwind/target.c libop/unwind/target.h \
+	libop/unwind/trampolines.c libop/unwind/unwinder.c
+libop_a_SOURCES += libop/unwind/cfi/cfi.h libop/unwind/cfi/entry.c libop/unwind/cfi/expression.c \
+	libop/unwind/cfi/program.c libop/unwind/cfi/rule.c libop/unwind/cfi/table.c
+libop_a_SOURCES += libop/unwind/x86/backend.c

@@ -69,6 +69,9 @@ OpImage *op_target_debug_file(OpTarget *target); /* NULL if there is none */
 /* Finds where the kernel starts this image. FALSE for a library, whose e_entry means nothing. */
 gboolean op_target_entry(OpTarget *target, guint64 *address);
 
+/* Finds the first entry of the dynamic section with this tag. */
+gboolean op_target_dynamic(OpTarget *target, guint64 tag, guint64 *value);
+
 /* Finds the executable segment that holds `address`. */
 gboolean op_target_code_range(const OpTarget *target, guint64 address, guint64 *start,
                               guint64 *end);
@@ -89,3 +92,5 @@ gboolean op_target_function(OpTarget *target, const OpRuleSource *source, guint6
 
 /* Appends a span, or lengthens the last one. An empty span is dropped. */
 void op_spans_add(GArray *spans, guint64 start, guint64 end, const struct opw_rule *rule);
+/* Orders spans by their starts. */
+void op_spans_sort(GArray *spans);

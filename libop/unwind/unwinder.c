@@ -1,0 +1,167 @@
+#include "libop/unwind/unwinder.h"
+
+#include "libop/unwind/target.h"
+
+struct OpUnwinder {
+	OpTarget *target;
+	const OpBackend *backend; /* NULL if the image cannot be walked */
+};
+
+/* A request for rows, within one segment. */
+typedef struct {
+	OpTarget *target;
+	OpRuleEffort effort;
+	guint64 to_offset; /* added to an address */
+	GArray *rows;
+	guint first_row;
+} Request;
+
+OpUnwinder *op_unwinder_new(OpImage *image, const char *root)
+{
+	OpUnwinder *unwinder = g_new0(OpUnwinder, 1);
+
+	unwinder->target = op_target_new(image, root);
+	if (op_image_arch(image))
+		unwinder->backend = op_backend_for(op_image_arch(image));
+	return unwinder;
+}
+
+void op_unwinder_free(OpUnwinder *unwinder)
+{
+	if (!unwinder)
+		return;
+	op_target_free(unwinder->target);
+	g_free(unwinder);
+}
+
+static void add_row(const Request *request, guint64 offset, const struct opw_rule *rule)
+{
+	GArray *rows = request->rows;
+	OpRuleRow row = { offset, *rule };
+
+	if (rows->len == request->first_row ||
+	    memcmp(&g_array_index(rows, OpRuleRow, rows->len - 1).rule, rule, sizeof(*rule)) != 0)
+		g_array_append_val(rows, row);
+}
+
+static void add_bare_row(const Request *request, guint64 offset, enum opw_rule_kind kind)
+{
+	add_row(request, offset, &(struct opw_rule){ .kind = kind });
+}
+
+/* Covers the addresses [start, end) from the first of `sources`, and its gaps from the rest. */
+static void cover(const Request *request, const OpRuleSource *const *sources, guint64 start,
+                  guint64 end)
+{
+	if (start >= end)
+		return;
+	while (*sources && (*sources)->open && !op_target_state(request->target, *sources))
+		sources++;
+	if (!*sources || ((*sources)->is_slow && request->effort == OP_RULES_QUICK)) {
+		add_bare_row(request, start + request->to_offset,
+		             *sources ? OPW_RULE_PENDING : OPW_RULE_UNKNOWN);
+		return;
+	}
+
+	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+
+	op_target_spans(request->target, *sources, start, end, spans);
+	for (guint i = 0; i < spans->len; i++) {
+		const OpSpan *span = &g_array_index(spans, OpSpan, i);
+
+		if (start < span->start)
+			cover(request, sources + 1, start, span->start);
+		add_row(request, span->start + request->to_offset, &span->rule);
+		start = span->end;
+	}
+	cover(request, sources + 1, start, end);
+}
+
+/* Returns the executable segment that holds `offset`, or else the next one in the file. */
+static const GElf_Phdr *next_code(const OpImage *image, guint64 offset)
+{
+	const GElf_Phdr *next = NULL;
+	guint count;
+
+	for (const GElf_Phdr *segment = op_image_segments(image, &count); count--; segment++) {
+		if (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X) ||
+		    segment->p_filesz > op_image_size(image) ||
+		    segment->p_offset > op_image_size(image) ||
+		    segment->p_vaddr > G_MAXUINT64 - segment->p_filesz)
+			continue;
+		if (segment->p_filesz && segment->p_offset + segment->p_filesz > offset &&
+		    (!next || segment->p_offset < next->p_offset))
+			next = segment;
+	}
+	return next;
+}
+
+void op_unwinder_rows(OpUnwinder *unwinder, guint64 start, guint64 end, OpRuleEffort effort,
+                      GArray *rows)
+{
+	Request request = { unwinder->target, effort, 0, rows, rows->len };
+
+	if (!unwinder->backend) {
+		add_bare_row(&request, start, OPW_RULE_UNSUPPORTED);
+		return;
+	}
+	while (start < end) {
+		const GElf_Phdr *code = next_code(op_target_image(unwinder->target), start);
+
+		if (!code || code->p_offset > start) {
+			add_bare_row(&request, start, OPW_RULE_UNKNOWN);
+			start = code ? code->p_offset : end;
+			continue;
+		}
+
+		guint64 stop = MIN(end, code->p_offset + code->p_filesz);
+
+		request.to_offset = code->p_offset - code->p_vaddr;
+		cover(&request, unwinder->backend->sources, start - request.to_offset,
+		      stop - request.to_offset);
+		start = stop;
+	}
+}
+
+gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset)
+{
+	const OpBackend *backend = unwinder->backend;
+	guint64 address;
+
+	if (!backend || !backend->follows_call)
+		return TRUE;
+
+	guint back = op_target_arch(unwinder->target)->abi.call_back;
+	guint64 call = offset - back;
+
+	/* The call may be the segment's last instruction. */
+	if (offset < back ||
+	    !op_image_offset_to_address(op_target_image(unwinder->target), call, &address))
+		return FALSE;
+	if (backend->follows_call(unwinder->target, address + back))
+		return TRUE;
+
+	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(OpRuleRow));
+
+	op_unwinder_rows(unwinder, call, call + 1, OP_RULES_THOROUGH, rows);
+
+	enum opw_rule_kind kind = g_array_index(rows, OpRuleRow, 0).rule.kind;
+
+	return kind == OPW_RULE_SIGNAL || kind == OPW_RULE_ENTRY;
+}
+
+gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *start, guint64 *end)
+{
+	if (!unwinder->backend)
+		return FALSE;
+	for (const OpRuleSource *const *source = unwinder->backend->sources; *source; source++) {
+		if (op_target_function(unwinder->target, *source, address, start, end))
+			return TRUE;
+	}
+	return FALSE;
+}
+
+gsize op_unwinder_size(const OpUnwinder *unwinder)
+{
+	return sizeof(*unwinder) + op_target_size(unwinder->target);
+}
