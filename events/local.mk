@@ -1,0 +1,23 @@
+# Each folder here is a type of CPU; docs/events.md describes its files.
+CPU_FOLDERS = events/arm events/metag events/mips events/timer
+EXTRA_DIST += $(CPU_FOLDERS)
+EVENT_FILES = cd $(srcdir) && find $(CPU_FOLDERS) -type f | sed 's|^events/||'
+
+install-data-local:
+	for file in $$($(EVENT_FILES)); do \
+		$(MKDIR_P) "$(DESTDIR)$(pkgdatadir)/$${file%/*}" && \
+		$(INSTALL_DATA) $(srcdir)/events/$$file "$(DESTDIR)$(pkgdatadir)/$$file" || exit; \
+	done
+
+uninstall-local:
+	for file in $$($(EVENT_FILES)); do rm -f "$(DESTDIR)$(pkgdatadir)/$$file"; done
+
+# The tools look for this link beside themselves, so that they work before they are installed.
+BUILT_SOURCES += opwalk-events
+CLEANFILES += opwalk-events
+opwalk-events:
+	$(AM_V_GEN)ln -sfn $(abs_srcdir)/events $@
+
+bin_PROGRAMS += ophelp
+ophelp_SOURCES = daemon/ophelp.c
+ophelp_LDADD = $(OP_LIBS)

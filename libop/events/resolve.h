@@ -8,7 +8,8 @@
 typedef enum {
 	OP_SOURCE_COUNTER, /* hardware, the timer, page faults, context switches */
 	OP_SOURCE_TRACEPOINT,
-	OP_SOURCE_CALL,    /* a uprobe; `attr` points at a path that the event owns */
+	OP_SOURCE_CALL,    /* a uprobe; never set `inherit`: a fork would read our path from its own
+	                      memory */
 	OP_SOURCE_OFF_CPU, /* `attr` is every context switch */
 } OpEventSource;
 
@@ -18,12 +19,15 @@ typedef struct {
 	char *spec; /* all five fields, as opcontrol saves and shows it */
 	/* size, type, config*, exclude_kernel, exclude_user, freq and the period are set */
 	struct perf_event_attr attr;
+	guint32 counters; /* the hardware counters that can take it; 0 for a software event */
+	guint32 extra;    /* the extra bits of its unit mask */
 } OpEvent;
 
 typedef struct {
 	guint frequency;   /* for counters and the timer without a count; 0 gives about 1 kHz */
 	gboolean counting; /* ocount's form, which has no count field */
 	gboolean off_cpu;  /* add OFF_CPU */
+	gboolean oprofile_callgraph; /* raise minimum counts as OProfile did for call graphs */
 } OpEventOptions;
 
 /*
@@ -42,6 +46,18 @@ gboolean op_events_print_list(GError **error);
 
 /* perf_event_open(2), close-on-exec. `flags` may add PERF_FLAG_PID_CGROUP. */
 int op_perf_open(struct perf_event_attr *attr, int pid, int cpu, unsigned long flags);
+
+typedef enum {
+	OP_PERF_WORKS, /* perhaps only for this user's processes, in user mode */
+	OP_PERF_DENIED,
+	OP_PERF_LACKING,
+} OpPerfAnswer;
+
+/* Asks whether the kernel has an event, by opening it disabled. A failure leaves errno set. */
+OpPerfAnswer op_perf_try(const struct perf_event_attr *wanted);
+
+/* Whether the event counts nothing under `exclude_kernel`. */
+gboolean op_perf_is_kernel_only(const struct perf_event_attr *attr);
 
 /* After op_perf_open() failed: turns errno into the cause and the setting that would help. */
 gboolean op_perf_explain(const struct perf_event_attr *attr, int pid, const char *event,
