@@ -34,9 +34,9 @@ OPW_INLINE bool opw_end_is_truncated(enum opw_end end)
 }
 
 struct opw_cursor {
-	u64 pc;    /* inside the current instruction: for a caller, that is the call */
-	u32 known; /* a bit for each valid register */
-	u32 unused;
+	u64 pc;        /* inside the current instruction: for a caller, that is the call */
+	u32 known;     /* a bit for each valid register */
+	u32 is_caller; /* otherwise the thread was interrupted at `pc` */
 	u64 regs[OPW_REGS];
 };
 

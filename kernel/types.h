@@ -13,3 +13,6 @@ typedef int32_t s32;
 typedef int64_t s64;
 
 #define OPW_INLINE static inline __attribute__((always_inline))
+
+/* Keeps the compiler from reasoning about a value, where the verifier must see it as written. */
+#define OPW_OPAQUE(value) __asm__ volatile("" : "+r"(value))

@@ -48,6 +48,7 @@ OPW_INLINE enum opw_end opw_step_signal(const struct opw_arch *arch, struct opw_
 	if (!opw_read(memory, base + layout->pc * size, size, &value))
 		return OPW_END_STACK_UNREADABLE;
 	cursor->pc = value & arch->abi.code_mask;
+	cursor->is_caller = false;
 	cursor->known = 0;
 	for (u32 reg = 0; reg < OPW_REGS && reg < arch->reg_count; reg++) {
 		if (layout->regs[reg] != OPW_NO_REG &&
@@ -102,6 +103,7 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 	if (rule->flags & OPW_FRAME_SLOTS_FROM_REG)
 		origin = cursor->regs[rule->base_reg % OPW_REGS];
 	cursor->pc = pc - abi->call_back;
+	cursor->is_caller = true;
 	opw_cursor_set(cursor, abi->sp, base);
 	cursor->known &= ~rule->clobbers;
 	if (abi->link != OPW_NO_REG)
@@ -111,6 +113,14 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 	opw_restore(abi, cursor, rule, memory, origin, OPW_SLOT_FRAME1);
 	opw_restore(abi, cursor, rule, memory, origin, OPW_SLOT_FRAME0);
 	return OPW_WALKING;
+}
+
+/* The pc that stands for the cursor's frame. No call leads to a signal trampoline. */
+OPW_INLINE u64 opw_frame_pc(const struct opw_abi *abi, const struct opw_cursor *cursor,
+                            const struct opw_rule *rule)
+{
+	return cursor->pc +
+	       (cursor->is_caller && rule->kind == OPW_RULE_SIGNAL ? abi->call_back : 0);
 }
 
 /* How a walk ends at a rule that is neither a frame nor a signal. */

@@ -1,5 +1,17 @@
 #include "libop/image/identity.h"
 
+#include <xxhash.h>
+
+OpIdentity op_identity_of_bytes(const void *data, gsize size)
+{
+	XXH128_canonical_t hash;
+	OpIdentity identity = { OP_IDENTITY_HASH, sizeof(hash) };
+
+	XXH128_canonicalFromHash(&hash, XXH3_128bits(data, size));
+	memcpy(identity.bytes, &hash, sizeof(hash));
+	return identity;
+}
+
 char *op_identity_to_string(const OpIdentity *identity)
 {
 	GString *text = g_string_new(NULL);

@@ -26,5 +26,8 @@ static inline gboolean op_identity_equal(const OpIdentity *a, const OpIdentity *
 	return memcmp(a, b, sizeof(*a)) == 0;
 }
 
+/* The OP_IDENTITY_HASH of some bytes. */
+OpIdentity op_identity_of_bytes(const void *data, gsize size);
+
 /* Returns the bytes in lower-case hex. */
 char *op_identity_to_string(const OpIdentity *identity);

@@ -4,3 +4,5 @@ libop_a_SOURCES += libop/unwind/backends.c libop/unwind/target.c libop/unwind/ta
 libop_a_SOURCES += libop/unwind/cfi/cfi.h libop/unwind/cfi/entry.c libop/unwind/cfi/expression.c \
 	libop/unwind/cfi/program.c libop/unwind/cfi/rule.c libop/unwind/cfi/table.c
 libop_a_SOURCES += libop/unwind/x86/backend.c
+libop_a_SOURCES += libop/unwind/code.c libop/unwind/code.h libop/unwind/space.c \
+	libop/unwind/space.h libop/unwind/table.c libop/unwind/table.h

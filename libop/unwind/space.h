@@ -3,7 +3,7 @@
 
 #include "kernel/cursor.h"
 #include "libop/base/bytes.h"
-#include "libop/unwind/code.h"
+#include "libop/unwind/table.h"
 
 typedef struct {
 	guint64 start;
@@ -24,24 +24,50 @@ typedef struct {
 	const OpPiece *pieces; /* ascending */
 	guint count;
 	gboolean big_endian;
-	gboolean is_cut; /* the stack may go on beyond the last piece */
+	gboolean is_cut; /* the stack may go on beyond the pieces */
 } OpMemory;
+
+/* Gives the rule for code that has none in a file, or leaves `rule` as it is. */
+typedef void (*OpGeneratedFunc)(void *data, const OpMapping *mapping,
+                                const struct opw_cursor *cursor, struct opw_rule *rule);
 
 typedef struct OpSpace OpSpace;
 
-OpSpace *op_space_new(void);
+/* `rules` must outlive the space and its copies. */
+OpSpace *op_space_new(OpRuleTable *rules);
 OpSpace *op_space_copy(const OpSpace *space);
 void op_space_free(OpSpace *space);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpSpace, op_space_free)
 
+/* A copy does not inherit this. */
+void op_space_set_generated(OpSpace *space, OpGeneratedFunc func, void *data);
+
 /* Takes a reference to the code. Returns whether the mapping replaced different code. */
 gboolean op_space_map(OpSpace *space, const OpMapping *mapping, guint64 time);
 const OpMapping *op_space_find(const OpSpace *space, guint64 address);
+const OpMapping *op_space_mappings(const OpSpace *space, guint *count);
+
+static inline guint64 op_mapping_offset(const OpMapping *mapping, guint64 address)
+{
+	return address - mapping->start + mapping->offset;
+}
+
+/* The same as op_space_find(), for a run of addresses that mostly share a mapping. */
+static inline const OpMapping *op_space_find_near(const OpSpace *space, const OpMapping *last,
+                                                  guint64 address)
+{
+	return last && address >= last->start && address < last->end
+	               ? last
+	               : op_space_find(space, address);
+}
+
+/* Whether a call lies at `pc`, which is a return address less opw_abi.call_back. */
+gboolean op_space_is_call(const OpSpace *space, const struct opw_abi *abi, const OpMapping *mapping,
+                          guint64 pc);
 
 /*
  * Appends to `pcs`, which holds `*count` and has room for `limit`, the cursor's pc and then its
- * callers', each inside the call. A walk may go on from where the hook stopped: then `*count` is
- * not 0, and the cursor's pc is checked like any caller's.
+ * callers', each inside the call. A walk may go on from where the hook stopped.
  */
 enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
                            struct opw_cursor *cursor, const OpMemory *memory, guint64 *pcs,

@@ -1,0 +1,22 @@
+/* Facts about the machine that opwalk runs on. */
+#pragma once
+
+#include <glib.h>
+#include <time.h>
+#include <unistd.h>
+
+#define OP_SECOND G_GUINT64_CONSTANT(1000000000)
+
+/* Whether it is a board with so little memory that tables and rings must be small. */
+static inline gboolean op_machine_is_small(void)
+{
+	return (guint64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < 512 << 20;
+}
+
+static inline guint64 op_clock(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * OP_SECOND + now.tv_nsec;
+}

@@ -1,0 +1,19 @@
+/*
+ * The frames of one process in generated code. A JIT may tell a name long after the code ran, and
+ * may reuse an address, so each stretch of samples at an address is stored under a version of its
+ * own, and named once the name is certain.
+ */
+#pragma once
+
+#include "libop/samples/writer.h"
+#include "libop/track/process.h"
+
+/* Returns `process->jit`, making it first if need be. Unless `is_live`, there are no names. */
+OpJit *op_jit_of(OpProcess *process, OpWriter *writer, gboolean is_live);
+/* Writes the names that are still owed. */
+void op_jit_free(OpJit *jit);
+
+OpFrame op_jit_place(OpJit *jit, const OpMapping *mapping, guint64 pc, guint64 time);
+
+/* Writes the names that have become certain; with `all`, the best that is known of every one. */
+void op_jit_settle(OpJit *jit, gboolean all);

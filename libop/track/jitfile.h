@@ -1,0 +1,16 @@
+/* Follows the perf map or the jitdump of a running process. */
+#pragma once
+
+#include "libop/track/jitlog.h"
+#include "libop/track/process.h"
+
+typedef struct OpJitFile OpJitFile;
+
+OpJitFile *op_jit_file_new(guint32 pid);
+void op_jit_file_free(OpJitFile *file);
+
+/* Reads what has been written into `log`, unless the last look came after `time`. */
+void op_jit_file_poll(OpJitFile *file, const OpProcess *process, guint64 time, OpJitLog *log);
+
+/* Whether it is a jitdump, which runtimes write in large pieces, long after the events. */
+gboolean op_jit_file_lags(const OpJitFile *file);

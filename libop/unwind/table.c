@@ -1,0 +1,213 @@
+#include "libop/unwind/table.h"
+
+#include <xxhash.h>
+
+#include "libop/base/machine.h"
+
+/* A miss brings in this many pages, where tables make that cheap, to spare later misses. */
+#define NEIGHBOURHOOD_PAGES 32
+#define RETURN_SITE_BITS 15
+
+struct OpRuleTable {
+	struct opw_table *memory;
+	guint32 word_count;
+	guint32 words_used;
+	guint32 rules_used;
+	guint64 epoch;
+	OpWithdrawFunc withdraw; /* NULL if the memory is the table's own */
+	void *withdraw_data;
+	GArray *rows;
+	guint16 rule_numbers[2 * OPW_MAX_RULES]; /* open addressing by the rule's hash; 0 is free */
+	guint64 return_sites[1 << RETURN_SITE_BITS];
+};
+
+static const struct opw_rule unknown_rule = { .kind = OPW_RULE_UNKNOWN };
+
+static void begin_epoch(OpRuleTable *table)
+{
+	static guint64 last_epoch;
+
+	table->epoch = ++last_epoch;
+	table->words_used = 0;
+	table->rules_used = 1;
+}
+
+guint32 op_rule_table_default_words(void)
+{
+	return op_machine_is_small() ? OPW_MAX_WORDS / 8 : OPW_MAX_WORDS;
+}
+
+OpRuleTable *op_rule_table_new_shared(struct opw_table *memory, guint32 words,
+                                      OpWithdrawFunc withdraw, void *data)
+{
+	OpRuleTable *table = g_new0(OpRuleTable, 1);
+
+	table->memory = memory;
+	table->word_count = words;
+	table->withdraw = withdraw;
+	table->withdraw_data = data;
+	table->rows = g_array_new(FALSE, FALSE, sizeof(OpRuleRow));
+	begin_epoch(table);
+	return table;
+}
+
+OpRuleTable *op_rule_table_new(void)
+{
+	guint32 words = op_rule_table_default_words();
+
+	return op_rule_table_new_shared(g_malloc0(sizeof(struct opw_table) + words * sizeof(u32)),
+	                                words, NULL, NULL);
+}
+
+void op_rule_table_free(OpRuleTable *table)
+{
+	if (!table->withdraw)
+		g_free(table->memory);
+	g_array_unref(table->rows);
+	g_free(table);
+}
+
+static void empty(OpRuleTable *table)
+{
+	if (table->withdraw)
+		table->withdraw(table->withdraw_data);
+	memset(table->memory->words, 0, table->words_used * sizeof(u32));
+	memset(table->rule_numbers, 0, sizeof(table->rule_numbers));
+	begin_epoch(table);
+}
+
+static gboolean has_room_for_page(const OpRuleTable *table, guint64 more_words)
+{
+	return table->words_used + more_words + OPW_MAX_ROWS <= table->word_count &&
+	       table->rules_used + OPW_MAX_ROWS <= OPW_MAX_RULES;
+}
+
+static guint16 number_rule(OpRuleTable *table, const struct opw_rule *rule)
+{
+	struct opw_rule *rules = table->memory->rules;
+
+	if (rule->kind == OPW_RULE_PENDING)
+		return 0;
+	for (gsize at = XXH3_64bits(rule, sizeof(*rule));; at++) {
+		guint16 *number = &table->rule_numbers[at % G_N_ELEMENTS(table->rule_numbers)];
+
+		if (!*number) {
+			*number = table->rules_used++;
+			rules[*number] = *rule;
+		}
+		if (memcmp(&rules[*number], rule, sizeof(*rule)) == 0)
+			return *number;
+	}
+}
+
+static u32 *directory_word(const OpRuleTable *table, const OpCode *code, guint64 page)
+{
+	return &table->memory->words[code->place.directory + page - code->first_page];
+}
+
+/* `row` is the last one that begins at or before the page. */
+static void install_page(OpRuleTable *table, OpCode *code, guint64 page, const OpRuleRow *row,
+                         const OpRuleRow *end)
+{
+	guint64 start = page * OPW_PAGE_SIZE;
+	u32 first = table->words_used, count = 0;
+
+	for (; row < end && row->offset < start + OPW_PAGE_SIZE && count < OPW_MAX_ROWS; row++) {
+		const struct opw_rule *rule = count + 1 < OPW_MAX_ROWS ? &row->rule : &unknown_rule;
+
+		table->memory->words[first + count++] =
+			(MAX(row->offset, start) - start) << 16 | number_rule(table, rule);
+	}
+	table->words_used += count;
+	__atomic_store_n(directory_word(table, code, page), first << OPW_ROW_COUNT_BITS | count,
+	                 __ATOMIC_RELEASE);
+}
+
+static void install_pages(OpRuleTable *table, OpCode *code, guint64 first, guint64 end,
+                          OpRuleEffort effort)
+{
+	g_array_set_size(table->rows, 0);
+	op_unwinder_rows(op_code_unwinder(code), first * OPW_PAGE_SIZE, end * OPW_PAGE_SIZE, effort,
+	                 table->rows);
+	const OpRuleRow *row = (OpRuleRow *)table->rows->data, *rows_end = row + table->rows->len;
+
+	for (guint64 page = first; page < end && has_room_for_page(table, 0); page++) {
+		while (row + 1 < rows_end && row[1].offset <= page * OPW_PAGE_SIZE)
+			row++;
+		if (effort == OP_RULES_THOROUGH || !*directory_word(table, code, page))
+			install_page(table, code, page, row, rows_end);
+	}
+}
+
+static const struct opw_rule *look_up(const OpRuleTable *table, const OpCode *code, guint64 offset)
+{
+	return opw_table_find(table->memory, table->word_count - 1,
+	                      code->place.directory + offset / OPW_PAGE_SIZE - code->first_page,
+	                      offset % OPW_PAGE_SIZE);
+}
+
+gboolean op_rule_table_has(const OpRuleTable *table, const OpCode *code)
+{
+	return code->place.epoch == table->epoch;
+}
+
+/* Makes sure that the code has a directory, and that one more page fits. */
+static void make_room(OpRuleTable *table, OpCode *code)
+{
+	if (!has_room_for_page(table, op_rule_table_has(table, code) ? 0 : code->page_count))
+		empty(table);
+	if (!op_rule_table_has(table, code)) {
+		code->place = (OpTablePlace){ table->epoch, table->words_used };
+		table->words_used += code->page_count;
+	}
+}
+
+static const struct opw_rule *work_out(OpRuleTable *table, OpCode *code, guint64 offset)
+{
+	guint64 page = offset / OPW_PAGE_SIZE;
+
+	make_room(table, code);
+	if (!*directory_word(table, code, page)) {
+		/* Only the hook has misses to spare, and a crowded table is for hot pages. */
+		gboolean is_worth_it =
+			table->withdraw && table->words_used < table->word_count / 4 * 3;
+		guint64 span = is_worth_it ? NEIGHBOURHOOD_PAGES : 1;
+		guint64 first = page - (page - code->first_page) % span;
+
+		install_pages(table, code, first,
+		              MIN(first + span, code->first_page + code->page_count),
+		              OP_RULES_QUICK);
+	}
+	if (look_up(table, code, offset)->kind == OPW_RULE_PENDING) {
+		make_room(table, code);
+		install_pages(table, code, page, page + 1, OP_RULES_THOROUGH);
+	}
+	return look_up(table, code, offset);
+}
+
+const struct opw_rule *op_rule_table_find(OpRuleTable *table, OpCode *code, guint64 offset)
+{
+	if (offset / OPW_PAGE_SIZE - code->first_page >= code->page_count ||
+	    code->page_count > table->word_count / 4)
+		return &unknown_rule;
+	if (op_rule_table_has(table, code)) {
+		const struct opw_rule *rule = look_up(table, code, offset);
+
+		if (G_LIKELY(rule->kind != OPW_RULE_PENDING))
+			return rule;
+	}
+	return work_out(table, code, offset);
+}
+
+gboolean op_rule_table_is_return_site(OpRuleTable *table, OpCode *code, guint64 offset)
+{
+	guint64 key = (guint64)code->serial << 32 ^ offset;
+	guint64 *site = &table->return_sites[key * 0x9e3779b97f4a7c15 >> (64 - RETURN_SITE_BITS)];
+
+	if (G_LIKELY(*site == key))
+		return TRUE;
+	if (code->page_count && !op_unwinder_is_return_site(op_code_unwinder(code), offset))
+		return FALSE;
+	*site = key;
+	return TRUE;
+}
