@@ -11,6 +11,7 @@ EXTRA_DIST += tests/support tests/system
 include tests/samples.mk
 include tests/unwind.mk
 include tests/boards.mk
+include tests/oracle.mk
 include tests/symbols.mk
 include tests/reports.mk
 include tests/events.mk
