@@ -69,8 +69,10 @@ static guint true_stack(const Judge *judge, guint64 *pcs)
 	pcs[count++] = shadow->state.pc - (shadow->state.in_delay_slot ? 4 : 0);
 	for (guint i = shadow->depth; i-- > 0;) {
 		const ShadowFrame *frame = &shadow->frames[i];
+		gboolean is_trampoline = i > 0 && frame[-1].is_interrupted;
+		gboolean is_call = !frame->is_interrupted && !is_trampoline;
 
-		pcs[count++] = frame->pc - (frame->is_interrupted ? 0 : judge->arch->abi.call_back);
+		pcs[count++] = frame->pc - (is_call ? judge->arch->abi.call_back : 0);
 	}
 	return count;
 }
@@ -139,7 +141,7 @@ Answer judge_state(void *data)
 	maps_cover(judge->maps, truth[0]);
 	/* A handler's caller is a trampoline that has not run yet. */
 	if (depth > 1)
-		maps_cover(judge->maps, truth[1] + judge->arch->abi.call_back);
+		maps_cover(judge->maps, truth[1]);
 	end = walk(judge, truth[0], pcs, &count);
 	while (same < count && same < depth && pcs[same] == truth[same])
 		same++;

@@ -12,22 +12,23 @@ struct Maps {
 	const struct opw_arch *arch;
 	const char *sysroot;
 	guint damage;
+	OpRuleTable *rules;
 	OpSpace *space;
-	GHashTable *images; /* OpCode to the OpImage that it owns */
 };
 
 Maps *maps_new(Tracee *tracee, const struct opw_arch *arch, const char *sysroot, guint damage)
 {
 	Maps *maps = g_new(Maps, 1);
 
-	*maps = (Maps){ tracee, arch, sysroot, damage, op_space_new(), g_hash_table_new(NULL, NULL) };
+	*maps = (Maps){ tracee, arch, sysroot, damage, op_rule_table_new() };
+	maps->space = op_space_new(maps->rules);
 	return maps;
 }
 
 void maps_free(Maps *maps)
 {
 	op_space_free(maps->space);
-	g_hash_table_unref(maps->images);
+	op_rule_table_free(maps->rules);
 	g_free(maps);
 }
 
@@ -42,7 +43,6 @@ static void add(Maps *maps, OpImage *image, OpMapping mapping)
 		op_code_new(OP_IMAGE_FILE, op_image_path(image), image, maps->sysroot);
 
 	mapping.code = code;
-	g_hash_table_insert(maps->images, code, image);
 	op_space_map(maps->space, &mapping, 0);
 }
 
@@ -153,9 +153,8 @@ void maps_cover(Maps *maps, guint64 pc)
 		add_bare_page(maps, pc - pc % PAGE);
 }
 
-static void describe_rule(OpImage *image, const char *sysroot, guint64 offset, GString *out)
+static void describe_rule(OpUnwinder *unwinder, guint64 offset, GString *out)
 {
-	g_autoptr(OpUnwinder) unwinder = op_unwinder_new(image, sysroot);
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(OpRuleRow));
 	const struct opw_rule *rule;
 
@@ -177,10 +176,10 @@ void maps_describe(Maps *maps, guint64 pc, gboolean with_rule, GString *out)
 		g_string_append_printf(out, "unmapped %#" PRIx64, pc);
 		return;
 	}
-	image = g_hash_table_lookup(maps->images, mapping->code);
-	offset = pc - mapping->start + mapping->offset;
+	image = mapping->code->image;
+	offset = op_mapping_offset(mapping, pc);
 	op_image_offset_to_address(image, offset, &address);
 	g_string_append_printf(out, "%s %#" PRIx64, op_image_path(image), address);
 	if (with_rule)
-		describe_rule(image, maps->sysroot, offset, out);
+		describe_rule(op_code_unwinder(mapping->code), offset, out);
 }
