@@ -47,8 +47,8 @@ Judge *judge_new(Tracee *tracee, const struct opw_arch *arch, Maps *maps, guint 
 		          .damage = damage,
 		          .random = g_rand_new_with_seed(damage),
 		          .stack = g_byte_array_new(),
-		          .findings =
-		                  g_hash_table_new_full(hash_finding, equal_findings, g_free, NULL) };
+		          .findings = g_hash_table_new_full(hash_finding, equal_findings, g_free,
+		                                            NULL) };
 	return judge;
 }
 
@@ -91,7 +91,8 @@ static void damage_stack(Judge *judge, guint64 address)
 		guint64 value = values[g_rand_int(judge->random) % G_N_ELEMENTS(values)];
 
 		for (guint i = 0; i < size; i++, value >>= 8)
-			judge->stack->data[at * size + (shadow->big_endian ? size - 1 - i : i)] = value;
+			judge->stack->data[at * size + (shadow->big_endian ? size - 1 - i : i)] =
+				value;
 	}
 }
 

@@ -39,8 +39,8 @@ static gboolean share_shadow(Tracee *tracee, GError **error)
 	tracee->shadow_fd = memfd_create("shadow", MFD_CLOEXEC);
 	if (ftruncate(tracee->shadow_fd, sizeof(Shadow)) < 0)
 		return op_fail_errno(error, "cannot make the shadow stack");
-	tracee->shadow =
-		mmap(NULL, sizeof(Shadow), PROT_READ | PROT_WRITE, MAP_SHARED, tracee->shadow_fd, 0);
+	tracee->shadow = mmap(NULL, sizeof(Shadow), PROT_READ | PROT_WRITE, MAP_SHARED,
+	                      tracee->shadow_fd, 0);
 	return tracee->shadow != MAP_FAILED || op_fail_errno(error, "cannot map the shadow stack");
 }
 

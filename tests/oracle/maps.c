@@ -125,8 +125,12 @@ static void add_bare_page(Maps *maps, guint64 start)
 		[FAMILY_MIPS] = EM_MIPS,
 	};
 	guint8 page[PAGE];
-	OpBareCode code = { machines[shadow->family], shadow->word_size == 8, shadow->big_endian,
-		            start, page, PAGE };
+	OpBareCode code = { machines[shadow->family],
+		            shadow->word_size == 8,
+		            shadow->big_endian,
+		            start,
+		            page,
+		            PAGE };
 	OpImage *image;
 
 	if (!tracee_read(maps->tracee, start, page, PAGE))

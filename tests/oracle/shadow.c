@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #define X86_LONGEST 15
+#define MIPS_T7 15
 #define MIPS_T9 25
 /* No instruction both jumps and takes this much stack; every signal frame does. */
 #define SMALLEST_SIGNAL_FRAME 256
@@ -93,6 +94,14 @@ static bool x86_has_called(const Shadow *shadow, const State *next, const Shadow
 	       (read_number(shadow, host, next->pc, 1) & 0xf8) != 0x58;
 }
 
+/* A MIPS stub enters the lazy binder by jalr, but the binder returns to the address in t7. */
+static bool mips_is_in_stub(const Shadow *shadow, const State *next)
+{
+	const ShadowFrame *top = shadow->frames + shadow->depth - 1;
+
+	return shadow->depth && next->regs[MIPS_T7] == top->pc && sp_of(shadow, next) == top->sp;
+}
+
 static bool has_called(const Shadow *shadow, const State *next, const ShadowHost *host)
 {
 	const State *last = &shadow->state;
@@ -106,7 +115,7 @@ static bool has_called(const Shadow *shadow, const State *next, const ShadowHost
 	if (shadow->family != FAMILY_MIPS)
 		return link == (after | last->is_thumb) &&
 		       (next->pc != after || link != last->regs[shadow->link_reg]);
-	if (!last->in_delay_slot || link != after)
+	if (!last->in_delay_slot || link != after || mips_is_in_stub(shadow, next))
 		return false;
 	/* A bal to the next instruction only fetches the pc, unless it stands for a jalr t9. */
 	return next->pc != after || next->regs[MIPS_T9] == after ||

@@ -36,7 +36,8 @@ static State native_state(const Tracee *tracee)
 
 	ptrace(PTRACE_GETREGS, tracee->pid, NULL, &r);
 	if (tracee->shadow->word_size == 4)
-		return (State){ r.rip, { (u32)r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi } };
+		return (State){ r.rip,
+			        { (u32)r.rax, r.rcx, r.rdx, r.rbx, r.rsp, r.rbp, r.rsi, r.rdi } };
 	return (State){ r.rip,
 		        { r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9, r.r10,
 		          r.r11, r.r12, r.r13, r.r14, r.r15 } };
