@@ -45,6 +45,7 @@ AS_IF([test "$enable_reports" = yes], [
   NEED_HEADER([bfd.h], [binutils-dev])
   NEED_HEADER([libiberty/demangle.h], [libiberty-dev])
   NEED_MODULE([LZMA], [liblzma], [liblzma-dev])
+  NEED_HEADER([elfutils/debuginfod.h], [libdebuginfod-dev])
   NEED_MODULE([CMOCKA], [cmocka], [libcmocka-dev])
 ])
 

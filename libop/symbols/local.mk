@@ -1,1 +1,14 @@
 SYMBOL_LIBS = -lbfd -liberty $(LZMA_LIBS)
+
+libopreport_a_SOURCES += \
+	libop/symbols/alias.c libop/symbols/alias.h \
+	libop/symbols/debuginfod.c \
+	libop/symbols/demangle.c libop/symbols/demangle.h \
+	libop/symbols/functions.c libop/symbols/functions.h \
+	libop/symbols/lines.c libop/symbols/lines.h \
+	libop/symbols/locate.c libop/symbols/locate.h \
+	libop/symbols/minidebug.c \
+	libop/symbols/plt.c libop/symbols/plt.h \
+	libop/symbols/ranges.c libop/symbols/ranges.h \
+	libop/symbols/symbols.c libop/symbols/symbols.h \
+	libop/symbols/symtab.c libop/symbols/symtab.h

@@ -47,8 +47,14 @@ OpSymbols *op_symbolizer_get(OpSymbolizer *symbolizer, const OpImageInfo *image)
 /* Adds a name that the session recorded, before the first look-up. */
 void op_symbols_add_name(OpSymbols *symbols, const OpName *name);
 
-/* Never NULL. All offsets of one function give the same pointer. */
+/*
+ * Never NULL. All offsets of one function give the same pointer. An image without a file or
+ * recorded names is one function of size 0, named by its path.
+ */
 const OpSymbol *op_symbols_lookup(OpSymbols *symbols, guint64 offset);
+
+/* The same for an address of the file's own, as a disassembler meets them. */
+const OpSymbol *op_symbols_lookup_address(OpSymbols *symbols, guint64 address);
 
 /* The address that the file's own symbols and a disassembler use for `offset`. */
 guint64 op_symbols_address(OpSymbols *symbols, guint64 offset);
@@ -56,6 +62,7 @@ guint64 op_symbols_address(OpSymbols *symbols, guint64 offset);
 /*
  * Replaces the contents of `frames` (OpSourceFrame) with the place of `address`: first the
  * innermost inlined call, last the function that holds the code. Empty without debug information.
+ * Equal file names are the same pointer.
  */
 void op_symbols_source(OpSymbols *symbols, guint64 address, GArray *frames);
 

@@ -1,0 +1,259 @@
+#include "libop/symbols/lines.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include "libop/symbols/demangle.h"
+#include "libop/symbols/ranges.h"
+
+#define NO_SCOPE G_MAXUINT
+#define MAX_DEPTH 1024
+
+/* A function, or one inlined call. */
+typedef struct {
+	Dwarf_Die die;
+	guint caller; /* the scope that it was inlined into, or NO_SCOPE */
+	/* Filled on first use: its own name, and the place of the call. */
+	OpSourceFrame call;
+} Scope;
+
+typedef struct {
+	Dwarf_Die die;
+	GArray *scopes;
+	GArray *ranges; /* of scopes; NULL until the unit is read */
+} Unit;
+
+struct OpLines {
+	Dwarf *dwarf;
+	GArray *units;
+	GArray *ranges;    /* of units */
+	GHashTable *names; /* libdw's string -> the demangled name */
+	GHashTable *paths; /* libdw's string -> the full path */
+	GStringChunk *strings;
+	OpDemangle demangle;
+	gboolean has_code_at_zero;
+};
+
+/* Returns whether `die` has any code. */
+static gboolean add_ranges(const OpLines *lines, GArray *ranges, Dwarf_Die *die, gsize index)
+{
+	guint before = ranges->len;
+	Dwarf_Addr base, start, end;
+
+	for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+		OpRange range = { .start = start, .end = end, .index = index };
+
+		/* Linkers move the functions that they discard to 0 or 1. */
+		if (start < end && (start > 1 || lines->has_code_at_zero))
+			g_array_append_val(ranges, range);
+	}
+	return ranges->len > before;
+}
+
+static void clear_unit(gpointer data)
+{
+	Unit *unit = data;
+
+	g_clear_pointer(&unit->scopes, g_array_unref);
+	g_clear_pointer(&unit->ranges, g_array_unref);
+}
+
+OpLines *op_lines_new(OpImage *image, GStringChunk *strings, OpDemangle demangle)
+{
+	/* A module's DWARF means nothing before it is relocated. */
+	Dwarf *dwarf = op_image_header(image)->e_type == ET_REL
+	                       ? NULL
+	                       : dwarf_begin_elf(op_image_elf(image), DWARF_C_READ, NULL);
+	Unit unit = { 0 };
+	GElf_Shdr text;
+
+	if (!dwarf)
+		return NULL;
+
+	OpLines *lines = g_new(OpLines, 1);
+
+	*lines = (OpLines){
+		.dwarf = dwarf,
+		.units = g_array_new(FALSE, FALSE, sizeof(Unit)),
+		.ranges = op_ranges_new(),
+		.names = g_hash_table_new(NULL, NULL),
+		.paths = g_hash_table_new(NULL, NULL),
+		.strings = strings,
+		.demangle = demangle,
+		.has_code_at_zero = op_image_section(image, ".text", &text) && !text.sh_addr,
+	};
+	g_array_set_clear_func(lines->units, clear_unit);
+	/* Clang writes no .debug_aranges, so the units themselves are asked. */
+	for (Dwarf_CU *cu = NULL;
+	     dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &unit.die, NULL) == 0;) {
+		if (unit.die.addr && add_ranges(lines, lines->ranges, &unit.die, lines->units->len))
+			g_array_append_val(lines->units, unit);
+	}
+	op_ranges_sort(lines->ranges);
+	return lines;
+}
+
+void op_lines_free(OpLines *lines)
+{
+	if (!lines)
+		return;
+	g_array_unref(lines->units);
+	g_array_unref(lines->ranges);
+	g_hash_table_unref(lines->names);
+	g_hash_table_unref(lines->paths);
+	dwarf_end(lines->dwarf);
+	g_free(lines);
+}
+
+static void read_scopes(OpLines *lines, Unit *unit, Dwarf_Die *parent, guint caller, guint depth)
+{
+	Dwarf_Die die;
+
+	if (depth > MAX_DEPTH || dwarf_child(parent, &die) != 0)
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+		guint inner = caller;
+
+		switch (tag) {
+		case DW_TAG_subprogram:
+		case DW_TAG_inlined_subroutine:
+			if (add_ranges(lines, unit->ranges, &die, unit->scopes->len)) {
+				Scope scope = { die, tag == DW_TAG_subprogram ? NO_SCOPE : caller };
+
+				inner = unit->scopes->len;
+				g_array_append_val(unit->scopes, scope);
+			}
+			G_GNUC_FALLTHROUGH;
+		/* Lambdas and the methods of local classes lie inside their types. */
+		case DW_TAG_class_type:
+		case DW_TAG_structure_type:
+		case DW_TAG_union_type:
+		case DW_TAG_enumeration_type:
+		case DW_TAG_namespace:
+		case DW_TAG_module:
+		case DW_TAG_lexical_block:
+		case DW_TAG_try_block:
+		case DW_TAG_catch_block:
+			read_scopes(lines, unit, &die, inner, depth + 1);
+			break;
+		default:
+			break;
+		}
+	} while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void read_unit(OpLines *lines, Unit *unit)
+{
+	Dwarf_Die split = { 0 };
+	guint8 type = 0;
+
+	unit->scopes = g_array_new(FALSE, FALSE, sizeof(Scope));
+	unit->ranges = op_ranges_new();
+	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
+	read_scopes(lines, unit, type == DW_UT_skeleton && split.addr ? &split : &unit->die,
+	            NO_SCOPE, 0);
+	op_ranges_sort(unit->ranges);
+}
+
+static const char *string_attribute(Dwarf_Die *die, guint name)
+{
+	Dwarf_Attribute attribute;
+
+	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
+}
+
+static Dwarf_Word number_attribute(Dwarf_Die *die, guint name, Dwarf_Word otherwise)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word value;
+
+	return dwarf_formudata(dwarf_attr(die, name, &attribute), &value) == 0 ? value : otherwise;
+}
+
+static const char *full_path(OpLines *lines, Unit *unit, const char *name)
+{
+	if (!name)
+		return NULL;
+
+	const char *path = g_hash_table_lookup(lines->paths, name);
+
+	if (path)
+		return path;
+
+	const char *folder = string_attribute(&unit->die, DW_AT_comp_dir);
+	/* libdw has put the folder in front already if the file lies right in it. */
+	gboolean is_whole = name[0] == '/' || !folder || g_str_has_prefix(name, folder);
+	g_autofree char *joined = g_build_filename(is_whole ? "" : folder, name, NULL);
+	g_autofree char *tidy = joined[0] == '/' ? g_canonicalize_filename(joined, NULL) : NULL;
+
+	/* Equal paths give the same pointer. */
+	path = g_string_chunk_insert_const(lines->strings, tidy ? tidy : joined);
+	g_hash_table_insert(lines->paths, (gpointer)name, (gpointer)path);
+	return path;
+}
+
+static const char *function_name(OpLines *lines, Dwarf_Die *die)
+{
+	const char *name = string_attribute(die, DW_AT_linkage_name);
+
+	if (!name)
+		name = string_attribute(die, DW_AT_MIPS_linkage_name);
+	/* In C, a linkage name is an assembler label such as __GI_memcpy. */
+	if (!name || !(g_str_has_prefix(name, "_Z") || g_str_has_prefix(name, "_R")))
+		name = string_attribute(die, DW_AT_name) ?: name;
+	if (!name)
+		return "[unknown]";
+
+	const char *demangled = g_hash_table_lookup(lines->names, name);
+
+	if (!demangled) {
+		demangled = op_demangle(lines->strings, name, lines->demangle);
+		g_hash_table_insert(lines->names, (gpointer)name, (gpointer)demangled);
+	}
+	return demangled;
+}
+
+static void describe_call(OpLines *lines, Unit *unit, Scope *scope)
+{
+	Dwarf_Word file = number_attribute(&scope->die, DW_AT_call_file, G_MAXSIZE);
+	Dwarf_Files *files;
+
+	scope->call.function = function_name(lines, &scope->die);
+	scope->call.line = number_attribute(&scope->die, DW_AT_call_line, 0);
+	if (dwarf_getsrcfiles(&unit->die, &files, NULL) == 0)
+		scope->call.file = full_path(lines, unit, dwarf_filesrc(files, file, NULL, NULL));
+}
+
+void op_lines_find(OpLines *lines, guint64 address, GArray *frames)
+{
+	const OpRange *range = op_ranges_find(lines->ranges, address);
+	OpSourceFrame frame = { 0 };
+	int number;
+
+	if (!range)
+		return;
+
+	Unit *unit = &g_array_index(lines->units, Unit, range->index);
+	Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
+
+	if (line && dwarf_lineno(line, &number) == 0) {
+		frame.file = full_path(lines, unit, dwarf_linesrc(line, NULL, NULL));
+		frame.line = number;
+	}
+	if (!unit->ranges)
+		read_unit(lines, unit);
+	range = op_ranges_find(unit->ranges, address);
+	if (!range && frame.file)
+		g_array_append_val(frames, frame);
+	for (guint index = range ? range->index : NO_SCOPE; index != NO_SCOPE;) {
+		Scope *scope = &g_array_index(unit->scopes, Scope, index);
+
+		if (!scope->call.function)
+			describe_call(lines, unit, scope);
+		frame.function = scope->call.function;
+		g_array_append_val(frames, frame);
+		frame = scope->call;
+		index = scope->caller;
+	}
+}

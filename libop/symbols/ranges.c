@@ -1,0 +1,59 @@
+#include "libop/symbols/ranges.h"
+
+GArray *op_ranges_new(void)
+{
+	return g_array_new(FALSE, FALSE, sizeof(OpRange));
+}
+
+static int compare_ranges(gconstpointer first, gconstpointer second)
+{
+	const OpRange *a = first, *b = second;
+
+	if (a->start != b->start)
+		return a->start < b->start ? -1 : 1;
+	return (a->end < b->end) - (a->end > b->end);
+}
+
+/* Follows the enclosing ranges from `range` to the first that ends after `address`. */
+static const OpRange *reach_past(const OpRange *range, guint64 address)
+{
+	while (range->end <= address) {
+		if (!range->outer)
+			return NULL;
+		range -= range->outer;
+	}
+	return range;
+}
+
+void op_ranges_sort(GArray *ranges)
+{
+	g_array_sort(ranges, compare_ranges);
+	for (guint i = 0; i < ranges->len; i++) {
+		OpRange *range = &g_array_index(ranges, OpRange, i);
+		const OpRange *outer = i ? reach_past(range - 1, range->end) : NULL;
+
+		range->outer = outer ? range - outer : 0;
+	}
+}
+
+guint op_ranges_rank(const GArray *ranges, guint64 address)
+{
+	guint low = 0, high = ranges->len;
+
+	while (low < high) {
+		guint middle = low + (high - low) / 2;
+
+		if (op_ranges_at(ranges, middle)->start <= address)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+const OpRange *op_ranges_find(const GArray *ranges, guint64 address)
+{
+	guint rank = op_ranges_rank(ranges, address);
+
+	return rank ? reach_past(op_ranges_at(ranges, rank - 1), address) : NULL;
+}

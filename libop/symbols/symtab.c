@@ -1,0 +1,133 @@
+#include "libop/symbols/symtab.h"
+
+#include <bfd.h>
+#include <sys/stat.h>
+
+#include "libop/symbols/ranges.h"
+
+/* libbfd has no call for a symbol's size. Its ELF symbols have always begun like this. */
+typedef struct {
+	asymbol generic;
+	bfd_vma value;
+	bfd_vma size;
+} ElfSymbol;
+
+static void *open_stream(bfd *file G_GNUC_UNUSED, void *image)
+{
+	return image;
+}
+
+static file_ptr read_stream(bfd *file G_GNUC_UNUSED, void *image, void *buffer, file_ptr size,
+                            file_ptr offset)
+{
+	return op_image_read(image, offset, buffer, size);
+}
+
+static int stat_stream(bfd *file G_GNUC_UNUSED, void *image, struct stat *status)
+{
+	return fstat(op_image_fd(image), status);
+}
+
+static void ignore_message(const char *format G_GNUC_UNUSED, va_list arguments G_GNUC_UNUSED)
+{
+}
+
+/* Every build of libbfd has the generic targets, and naming one spares it a search of hundreds. */
+static bfd *open_generic(OpImage *image)
+{
+	g_autofree char *target = g_strdup_printf(
+		"elf%d-%s", op_image_header(image)->e_ident[EI_CLASS] == ELFCLASS64 ? 64 : 32,
+		op_image_is_big_endian(image) ? "big" : "little");
+
+	bfd_init();
+	bfd_set_error_handler(ignore_message);
+	return bfd_openr_iovec(op_image_path(image), target, open_stream, image, read_stream, NULL,
+	                       stat_stream);
+}
+
+const char *op_symtab_plain_name(GStringChunk *strings, const OpImage *image, const char *name)
+{
+	if (op_image_header(image)->e_machine == EM_METAG && name[0] == '_')
+		name++;
+
+	/* Versions begin with a capital; Swift, Zig and others have an @ in their own names. */
+	const char *at = strchrnul(name, '@');
+	gboolean is_version = *at && at > name && (at[1] == '@' || g_ascii_isupper(at[1]));
+
+	return g_string_chunk_insert_len(strings, name, is_version ? at - name : -1);
+}
+
+static gboolean is_mapping_symbol(const char *name)
+{
+	return name[0] == '$' && name[1] && strchr("atdx", name[1]) && (!name[2] || name[2] == '.');
+}
+
+/* Assemblers' own labels, and the names that mold gives to PLT entries. */
+static gboolean is_noise(const asymbol *symbol)
+{
+	const char *dollar = symbol->flags & BSF_LOCAL ? strrchr(symbol->name, '$') : NULL;
+
+	return !symbol->name[0] || (symbol->name[0] == '.' && symbol->name[1] == 'L') ||
+	       (dollar && g_str_has_prefix(dollar, "$plt"));
+}
+
+static void add_symbol(OpSymtab *table, const OpImage *image, const asymbol *symbol, guint flags)
+{
+	const GElf_Ehdr *header = op_image_header(image);
+	OpRange range = { .start = bfd_asymbol_value(symbol), .flags = flags };
+
+	if (!(symbol->section->flags & SEC_CODE) || !symbol->name ||
+	    symbol->flags & (BSF_SECTION_SYM | BSF_FILE) || is_noise(symbol))
+		return;
+	/* All sections of a module begin at 0. Its samples count from .text. */
+	if (header->e_type == ET_REL && !g_str_equal(symbol->section->name, ".text"))
+		return;
+	if (is_mapping_symbol(symbol->name)) {
+		range.end = range.start;
+		range.flags = (guchar)symbol->name[1];
+		g_array_append_val(table->marks, range);
+		return;
+	}
+	/* The lowest bit selects Thumb, MIPS16 or microMIPS. */
+	if ((header->e_machine == EM_ARM || header->e_machine == EM_MIPS) && range.start & 1) {
+		range.start--;
+		range.flags |= OP_SYMBOL_COMPRESSED;
+	}
+	range.end = range.start + MIN(((const ElfSymbol *)symbol)->size, ~range.start);
+	range.flags |= (symbol->flags & BSF_LOCAL ? OP_SYMBOL_LOCAL : 0) |
+	               (symbol->flags & BSF_WEAK ? OP_SYMBOL_WEAK : 0);
+	range.name = op_symtab_plain_name(table->strings, image, symbol->name);
+	g_array_append_val(table->symbols, range);
+}
+
+static void add_symbols(OpSymtab *table, const OpImage *image, bfd *file, gboolean dynamic)
+{
+	long size = dynamic ? bfd_get_dynamic_symtab_upper_bound(file)
+	                    : bfd_get_symtab_upper_bound(file);
+	g_autofree asymbol **symbols = size > 0 ? g_try_malloc(size) : NULL;
+
+	if (!symbols)
+		return;
+
+	long count = dynamic ? bfd_canonicalize_dynamic_symtab(file, symbols)
+	                     : bfd_canonicalize_symtab(file, symbols);
+
+	for (long i = 0; i < count; i++)
+		add_symbol(table, image, symbols[i], dynamic ? OP_SYMBOL_DYNAMIC : 0);
+}
+
+gboolean op_symtab_read(OpSymtab *table, OpImage *image, gboolean dynamic)
+{
+	guint before = table->symbols->len;
+	bfd *file;
+
+	if (!op_image_section(image, dynamic ? ".dynsym" : ".symtab", NULL))
+		return FALSE;
+	file = open_generic(image);
+	if (!file)
+		return FALSE;
+	if (bfd_check_format(file, bfd_object))
+		add_symbols(table, image, file, dynamic);
+	bfd_close(file);
+	return table->symbols->len > before;
+}

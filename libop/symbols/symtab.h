@@ -1,0 +1,23 @@
+/* ELF symbol tables of any architecture, through libbfd. */
+#pragma once
+
+#include "libop/image/image.h"
+
+typedef enum {
+	OP_SYMBOL_LOCAL = 1 << 0,
+	OP_SYMBOL_WEAK = 1 << 1,
+	OP_SYMBOL_DYNAMIC = 1 << 2,    /* from a table that leaves out static functions */
+	OP_SYMBOL_COMPRESSED = 1 << 3, /* Thumb code */
+} OpSymbolFlags;
+
+typedef struct {
+	GArray *symbols; /* OpRange: names as a programmer wrote them, and OpSymbolFlags */
+	GArray *marks;   /* OpRange: ARM's mapping symbols, with their letter in `flags` */
+	GStringChunk *strings;
+} OpSymtab;
+
+/* Appends the code symbols of .symtab or of .dynsym. Returns whether there were any. */
+gboolean op_symtab_read(OpSymtab *table, OpImage *image, gboolean dynamic);
+
+/* The name in the source of a symbol of `image`: no version, and on Meta no leading underscore. */
+const char *op_symtab_plain_name(GStringChunk *strings, const OpImage *image, const char *name);
