@@ -131,7 +131,8 @@ OpSymbols *op_symbolizer_get(OpSymbolizer *symbolizer, const OpImageInfo *image)
 void op_symbols_add_name(OpSymbols *symbols, const OpName *name)
 {
 	OpRange range = { name->offset, name->offset + MIN(MAX(name->size, 1), ~name->offset),
-		          .name = g_string_chunk_insert(symbols->symbolizer->strings, name->name) };
+		          .name = g_string_chunk_insert_const(symbols->symbolizer->strings,
+		                                              name->name) };
 
 	g_array_append_val(symbols->recorded, range);
 	symbols->is_recorded_sorted = FALSE;
@@ -239,6 +240,11 @@ static const OpSymbol *intern(OpSymbols *symbols, const OpRange *range, gboolean
 {
 	OpSymbolizer *symbolizer = symbols->symbolizer;
 	Known key = { range->start, range->end, is_recorded };
+
+	/* Generated code is named address by address, and gets compiled again elsewhere. */
+	if (symbols->info.kind == OP_IMAGE_ANON)
+		key.start = key.end = GPOINTER_TO_SIZE(range->name);
+
 	Known *known = g_hash_table_lookup(symbols->known, &key);
 
 	if (known)
