@@ -38,5 +38,6 @@ include libop/symbols/local.mk
 include events/local.mk
 include daemon/local.mk
 include pp/local.mk
+include pp/import/local.mk
 include tests/local.mk
 include bench/local.mk

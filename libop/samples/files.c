@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "libop/base/error.h"
+#include "libop/samples/format.h"
 
 static int compare_names(const void *a, const void *b)
 {
@@ -34,6 +35,18 @@ GPtrArray *op_files_list(int directory, const char *suffix)
 	free(entries);
 	g_ptr_array_sort(names, compare_names);
 	return names;
+}
+
+char *op_files_next_name(int directory)
+{
+	g_autoptr(GPtrArray) names = op_files_list(directory, OP_FILE_SUFFIX);
+	guint64 last = 0;
+
+	if (!names)
+		return NULL;
+	for (guint i = 0; i < names->len; i++)
+		last = MAX(last, g_ascii_strtoull(names->pdata[i], NULL, 10));
+	return g_strdup_printf("%08" G_GUINT64_FORMAT OP_FILE_SUFFIX, last + 1);
 }
 
 int op_files_open_regular(int directory, const char *name)

@@ -6,6 +6,9 @@
 /* The names in a directory that end in `suffix`, in the order of their numbers; or NULL. */
 GPtrArray *op_files_list(int directory, const char *suffix);
 
+/* The name for a sample file that comes after all those in a directory; or NULL. */
+char *op_files_next_name(int directory);
+
 /* Opens a regular file for reading. Anything else is not opened, and gives EINVAL. */
 int op_files_open_regular(int directory, const char *name);
 

@@ -107,6 +107,8 @@ typedef enum {
 		1 << 3, /* an imported caller-callee pair, which is nobody's own time */
 } OpSampleFlags;
 
+#define OP_NO_CPU G_MAXUINT16 /* in an import whose source did not record it */
+
 typedef struct {
 	guint64 time;   /* kept to the microsecond */
 	guint64 period; /* the events that each of its `count` samples stands for */

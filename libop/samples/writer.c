@@ -96,22 +96,11 @@ void op_writer_free(OpWriter *writer)
 	g_free(writer);
 }
 
-static int create_next_file(int directory)
-{
-	g_autoptr(GPtrArray) names = op_files_list(directory, OP_FILE_SUFFIX);
-	guint64 last = 0;
-
-	if (!names)
-		return -1;
-	for (guint i = 0; i < names->len; i++)
-		last = MAX(last, g_ascii_strtoull(names->pdata[i], NULL, 10));
-	g_autofree char *name = g_strdup_printf("%08" G_GUINT64_FORMAT OP_FILE_SUFFIX, last + 1);
-	return openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-}
-
 gboolean op_writer_set_directory(OpWriter *writer, int directory, GError **error)
 {
-	g_auto(OpFd) fd = create_next_file(directory);
+	g_autofree char *name = op_files_next_name(directory);
+	g_auto(OpFd) fd =
+		name ? openat(directory, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600) : -1;
 	struct stat owner;
 
 	if (fd < 0 || fstat(directory, &owner) < 0 || !op_files_hold(fd) ||

@@ -1,0 +1,46 @@
+/* opimport's kinds of input. To add one: a file that defines an OpInputKind, a line here and in
+ * opimport.c. */
+#pragma once
+
+#include "libop/samples/store.h"
+#include "libop/samples/writer.h"
+
+typedef struct {
+	const char *path;
+	int fd; /* a directory, a regular file or a pipe; `head` has been read from it */
+	gboolean is_directory;
+	guint8 head[64];
+	gsize head_size;
+} OpInput;
+
+/* What is written is set aside, and becomes a session only if every input succeeds. */
+typedef struct {
+	const char *root;    /* where the inputs' binaries are; may be NULL, like the next */
+	const char *vmlinux; /* absolute */
+	const char *session_dir;
+	OpStore *store; /* for op_store_keep() */
+	int directory;
+} OpImport;
+
+typedef struct {
+	const char *name; /* for messages: "a perf.data file" */
+	gboolean (*recognizes)(const OpInput *input);
+	/* The caller puts the input's path before the message of an error. */
+	gboolean (*import)(OpImport *import, const OpInput *input, GError **error);
+} OpInputKind;
+
+extern const OpInputKind op_input_oprofile;
+
+/*
+ * Begins a run. Call op_import_make_room() before each sample and op_writer_flush() at the end.
+ */
+OpWriter *op_import_begin(OpImport *import, const OpRunInfo *run, GError **error);
+
+/* Flushes the block if it is full, after which images and threads need new numbers. */
+gboolean op_import_make_room(OpWriter *writer, GError **error);
+
+/*
+ * Finds the file that has `identity`: at `path` under the root, or in a store. Returns NULL if
+ * there is none.
+ */
+OpImage *op_import_find_image(const OpImport *import, const char *path, const OpIdentity *identity);

@@ -1,0 +1,10 @@
+# The kinds of input go into libopreport.a, so that fuzzers can link them.
+libopreport_a_SOURCES += pp/import/import.c pp/import/import.h
+libopreport_a_SOURCES += pp/import/oprofile.c pp/import/oprofile-cpu.c pp/import/oprofile-file.c \
+	pp/import/oprofile-file.h pp/import/oprofile-tree.c pp/import/oprofile-tree.h
+
+if REPORTS
+bin_PROGRAMS += opimport
+endif
+opimport_SOURCES = pp/import/opimport.c
+opimport_LDADD = libopreport.a $(OP_LIBS)
