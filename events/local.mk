@@ -21,3 +21,10 @@ opwalk-events:
 bin_PROGRAMS += ophelp
 ophelp_SOURCES = daemon/ophelp.c
 ophelp_LDADD = $(OP_LIBS)
+
+bin_PROGRAMS += ocount
+ocount_SOURCES = daemon/ocount.c daemon/ocount.h daemon/ocount-counters.c daemon/ocount-table.c \
+	daemon/launch.c
+ocount_LDADD = $(OP_LIBS)
+
+dist_man_MANS += docs/man/ocount.1 docs/man/ophelp.1

@@ -12,7 +12,7 @@
 #include "libop/image/image.h"
 
 #define LIBRARY_FOLDERS                                                                            \
-	"/usr/local/lib:/lib/*-linux-*:/usr/lib/*-linux-*:/lib64:/usr/lib64:/lib:/usr/lib"
+	"/usr/local/lib:/lib/*-linux-gnu*:/usr/lib/*-linux-gnu*:/lib64:/usr/lib64:/lib:/usr/lib"
 #define VERSION_HIDDEN 0x8000
 
 typedef struct {

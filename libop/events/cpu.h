@@ -5,6 +5,8 @@
 
 #define OP_ANY_COUNTER G_MAXUINT32
 #define OP_MAX_COUNTERS 32
+/* For hardware events whose list gives none. */
+#define OP_MINIMUM_COUNT 500
 
 typedef struct {
 	guint32 value;

@@ -78,7 +78,7 @@ static char *explain_denial(const struct perf_event_attr *attr, int pid)
 	if (!exempt && level > needed)
 		return g_strdup_printf(
 			"kernel.perf_event_paranoid is %d, which forbids %s. Run as root or with "
-		        "%s, or set \"sysctl kernel.perf_event_paranoid=%d\"",
+			"%s, or set \"sysctl kernel.perf_event_paranoid=%d\"",
 			level,
 			level >= PARANOID_ADMIN_ONLY ? "all profiling"
 			: pid == -1                  ? "events on whole CPUs"
@@ -86,8 +86,8 @@ static char *explain_denial(const struct perf_event_attr *attr, int pid)
 			level >= PARANOID_ADMIN_ONLY ? "CAP_SYS_ADMIN" : "CAP_PERFMON", needed);
 	return g_strdup_printf(
 		"permission is denied, though kernel.perf_event_paranoid is %d. A container's "
-	        "seccomp filter, a security module or a set-id target can do that. Run as root "
-	        "outside the container, or give it CAP_PERFMON",
+		"seccomp filter, a security module or a set-id target can do that. Run as root "
+		"outside the container, or give it CAP_PERFMON",
 		level);
 }
 

@@ -4,8 +4,6 @@
 
 #include "libop/base/error.h"
 
-#define MINIMUM_COUNT 500
-
 static const OpMaskSet *read_masks(OpCpu *cpu, const pfm_event_info_t *event)
 {
 	OpMaskSet *masks = NULL;
@@ -22,7 +20,7 @@ static const OpMaskSet *read_masks(OpCpu *cpu, const pfm_event_info_t *event)
 		OpUnitMask entry = { info.code & 0xff, info.code >> 8, info.name, info.desc };
 		if (!masks)
 			masks = op_cpu_add_masks(cpu, OP_MASKS_BITMASK);
-		if (info.is_dfl || !masks->entries->len)
+		if (info.is_dfl)
 			masks->default_mask = info.name;
 		g_array_append_val(masks->entries, entry);
 	}
@@ -39,7 +37,7 @@ static void add_pmu(OpCpu *cpu, const pfm_pmu_info_t *pmu)
 		op_cpu_add_event(cpu, &(OpEventType){ .name = info.name,
 		                                      .perf_type = PERF_TYPE_RAW,
 		                                      .code = info.code,
-		                                      .minimum = MINIMUM_COUNT,
+		                                      .minimum = OP_MINIMUM_COUNT,
 		                                      .description = info.desc,
 		                                      .counters = OP_ANY_COUNTER,
 		                                      .masks = read_masks(cpu, &info),

@@ -21,6 +21,8 @@ typedef struct {
 	struct perf_event_attr attr;
 	guint32 counters; /* the hardware counters that can take it; 0 for a software event */
 	guint32 extra;    /* the extra bits of its unit mask */
+	const char *unit_mask_text; /* its name or number if the user gave one, else NULL */
+	gboolean has_modes;         /* the user gave the kernel or the user field */
 } OpEvent;
 
 typedef struct {

@@ -140,6 +140,9 @@ static gboolean choose_mask(const OpEventType *type, const char *text, OpUnitMas
 	                                     mask)
 	                : is_zero(text))
 		return TRUE;
+	if (!*text)
+		return op_fail(error, "Event %s needs a unit mask. ophelp lists its masks.",
+		               type->name);
 	return op_fail(error, "Invalid unit mask %s for event %s. %s", text, type->name,
 	               type->masks ? "ophelp lists its masks." : "It takes none.");
 }
@@ -178,6 +181,7 @@ static gboolean set_modes(OpEvent *event, const Fields *fields, GError **error)
 	    (*fields->user && !op_event_number(fields->user, 1, &user)))
 		return op_fail(error, "The kernel and user fields of event %s must be 0 or 1.",
 		               event->info.name);
+	event->has_modes = *fields->kernel || *fields->user;
 	event->info.kernel = kernel;
 	event->info.user = user;
 	event->attr.exclude_kernel = !kernel;
@@ -275,6 +279,7 @@ static gboolean identify(OpEvent *event, OpCpu *cpu, Fields *fields, OpEventType
 		             : op_event_set_tracepoint(event, tracepoint, error));
 
 	if (is_raw(fields->name, &type->code)) {
+		type->minimum = OP_MINIMUM_COUNT;
 		type->perf_type = PERF_TYPE_RAW;
 		type->description = "A raw event code";
 		type->counters = OP_ANY_COUNTER;
@@ -311,6 +316,7 @@ static OpEvent *parse(OpCpu *cpu, const char *spec, const OpEventOptions *option
 
 	event->attr.size = sizeof(event->attr);
 	event->extra = mask.extra;
+	event->unit_mask_text = *fields.mask ? g_intern_string(fields.mask) : NULL;
 	event->info.unit_mask = mask.value;
 	event->info.unit_mask_description = g_intern_string(mask.description);
 	event->info.perf_type = event->attr.type;
