@@ -5,7 +5,7 @@ TESTS = $(check_PROGRAMS)
 TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = python3 -B
 AM_TESTS_ENVIRONMENT = export OPWALK_BUILD='$(abs_builddir)' OPWALK_SOURCE='$(abs_srcdir)' \
-	PYTHONPATH='$(abs_srcdir)/tests/support';
+	OPROFILE_EVENTS_DIR='$(abs_srcdir)/events' PYTHONPATH='$(abs_srcdir)/tests/support';
 EXTRA_DIST += tests/support tests/system
 
 include tests/samples.mk
