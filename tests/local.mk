@@ -16,3 +16,4 @@ include tests/symbols.mk
 include tests/reports.mk
 include tests/events.mk
 include tests/recording.mk
+include tests/lint.mk

@@ -1,0 +1,28 @@
+# `make -j2 -k lint` checks everything, and `make lint-tidy/pp/format.c` one file.
+SOURCE_FOLDERS = bench daemon kernel libop pp tests
+# usage: $(call find_sources,PATTERN)
+find_sources = $(shell cd $(srcdir) && find $(SOURCE_FOLDERS) -name '$(1)' | sort)
+TIDY = clang-tidy --quiet --config-file=$(srcdir)/.clang-tidy
+
+.PHONY: lint lint-format lint-shell lint-tidy
+lint: lint-format lint-shell lint-tidy
+
+lint-format:
+	$(AM_V_at)cd $(srcdir) && clang-format --dry-run --Werror \
+		$(call find_sources,*.[ch]) $(call find_sources,*.cc) $(call find_sources,*.js)
+
+lint-shell:
+	$(AM_V_at)cd $(srcdir) && grep -rlE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' \
+		--exclude-dir='build*' --exclude-dir=autom4te.cache --exclude-dir=.git \
+		--exclude='configure*' . | xargs shellcheck --external-sources
+
+lint-tidy: $(BUILT_SOURCES)
+	$(AM_V_at)$(MAKE) $(addprefix lint-tidy/,$(call find_sources,*.c))
+
+lint-tidy/%.bpf.c:
+	$(AM_V_at)$(TIDY) $(srcdir)/$*.bpf.c -- $(HOOK_FLAGS)
+
+lint-tidy/%.c:
+	$(AM_V_at)$(TIDY) $(srcdir)/$*.c -- -std=gnu11 -I. $(DEFS) $(AM_CPPFLAGS) $(CPPFLAGS)
+
+EXTRA_DIST += .clang-format .clang-tidy .ci/run runtests
