@@ -13,7 +13,7 @@ AM_LDFLAGS = -Wl,--as-needed
 noinst_LIBRARIES = libop.a
 libop_a_SOURCES =
 libopreport_a_SOURCES =
-OP_LIBS = libop.a -lpfm $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(XXHASH_LIBS) $(ZLIB_LIBS) \
+OP_LIBS = libop.a -lpfm $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(XXHASH_LIBS) $(ZLIB_LIBS) $(ZYDIS_LIBS) \
 	$(POPT_LIBS) $(GLIB_LIBS) -lm
 REPORT_LIBS = libopreport.a $(OP_LIBS) $(SYMBOL_LIBS)
 if REPORTS

@@ -37,6 +37,12 @@ NEED_MODULE([ZSTD], [libzstd], [libzstd-dev])
 NEED_MODULE([XXHASH], [libxxhash], [libxxhash-dev])
 NEED_MODULE([ZLIB], [zlib], [zlib1g-dev])
 NEED_MODULE([BPF], [libbpf >= 1.1], [libbpf-dev])
+dnl Only x86 code needs the decoder, and Debian has no static build of it.
+AC_CHECK_LIB([Zydis], [ZydisDecoderDecodeFull],
+  [AC_SUBST([ZYDIS_LIBS], [-lZydis])
+   AC_DEFINE([HAVE_ZYDIS], [1], [Define to walk x86 code that has no unwind tables.])],
+  [AS_CASE([$host_cpu,$LDFLAGS], [*-static*], [],
+     [x86_64,*|i?86,*], [missing="$missing libzydis-dev"])])
 NEED_HEADER([perfmon/pfmlib.h], [libpfm4-dev])
 NEED_PROGRAM([BPF_CC], [clang], [clang])
 NEED_PROGRAM([BPFTOOL], [bpftool], [bpftool])

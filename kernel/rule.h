@@ -30,6 +30,8 @@ enum opw_rule_flag {
 	OPW_BASE_LOADED = 1 << 3,          /* base = *(base_reg + base_offset) + base_addend */
 	OPW_BASE_INDEXED = 1 << 4,         /* other_reg counts words added to base_offset */
 	OPW_FRAME_SLOTS_FROM_REG = 1 << 5, /* frame slots count from base_reg, not the base */
+	OPW_SWITCHES_STACK = 1 << 6,       /* the caller's stack may lie anywhere */
+	OPW_ENTRY_IF_ZERO = 1 << 7,        /* after clone: other_reg is 0 in the new thread */
 };
 
 /* The base is the caller's stack pointer (DWARF's CFA). Registers have their DWARF numbers. */

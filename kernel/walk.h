@@ -84,8 +84,10 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 
 	if (end != OPW_WALKING)
 		return end;
-	/* Every step moves outward or uses up a register, so no walk can loop. */
-	if (abi->grows_up ? base > sp : base < sp)
+	if (rule->flags & OPW_ENTRY_IF_ZERO && opw_get(cursor, rule->other_reg, &pc) && !pc)
+		return OPW_END_ENTRY;
+	/* Within a stack, every step moves outward or uses up a register, so it cannot loop. */
+	if ((abi->grows_up ? base > sp : base < sp) && !(rule->flags & OPW_SWITCHES_STACK))
 		return OPW_END_BAD_FRAME;
 	if (rule->flags & OPW_SAVES_RETURN) {
 		if (base == sp)

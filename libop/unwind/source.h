@@ -60,7 +60,11 @@ const OpBackend *op_backend_for(const struct opw_arch *arch);
 /* Sources for every architecture. */
 extern const OpRuleSource op_source_eh_frame;
 extern const OpRuleSource op_source_debug_frame; /* of the image, else of its debug file */
+extern const OpRuleSource op_source_go; /* goes first: Go's own CFI ignores stack switches */
 extern const OpRuleSource op_source_trampolines;
+
+/* For an address that .eh_frame does not cover, finds how far that holds on either side. */
+gboolean op_eh_frame_gap(OpTarget *target, guint64 address, guint64 *start, guint64 *end);
 
 OpImage *op_target_image(const OpTarget *target);
 const struct opw_arch *op_target_arch(const OpTarget *target);

@@ -1,5 +1,6 @@
 #include "libop/unwind/unwinder.h"
 
+#include "libop/unwind/go/table.h"
 #include "libop/unwind/target.h"
 
 struct OpUnwinder {
@@ -159,6 +160,13 @@ gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *st
 			return TRUE;
 	}
 	return FALSE;
+}
+
+char *op_unwinder_function_name(OpUnwinder *unwinder, guint64 address)
+{
+	void *go = unwinder->backend ? op_target_state(unwinder->target, &op_source_go) : NULL;
+
+	return go ? op_go_function_name(go, address) : NULL;
 }
 
 gsize op_unwinder_size(const OpUnwinder *unwinder)

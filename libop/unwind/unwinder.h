@@ -39,5 +39,8 @@ gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset);
 /* Finds the addresses [*start, *end) of the function at `address`, where unwind data gives them. */
 gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *start, guint64 *end);
 
+/* Returns the name that Go's tables give the function at `address`, even if stripped; or NULL. */
+char *op_unwinder_function_name(OpUnwinder *unwinder, guint64 address);
+
 /* The memory that the unwinder holds on to, in bytes. */
 gsize op_unwinder_size(const OpUnwinder *unwinder);

@@ -103,13 +103,13 @@ static gboolean offset_from_cfa(const OpCfiRow *row, const OpCfiColumn *column, 
 }
 
 static gboolean set_return(const struct opw_arch *arch, const OpCie *cie, const OpCfiRow *row,
-                           gboolean cfa_is_base, struct opw_rule *rule)
+                           struct opw_rule *rule)
 {
 	const OpCfiColumn *column = &row->columns[cie->return_column];
 	gint64 offset;
 
 	if (offset_from_cfa(row, column, &offset))
-		return cfa_is_base && (offset < 0 || arch->abi.grows_up) &&
+		return (offset < 0 || arch->abi.grows_up) &&
 		       set_slot(rule, OPW_SLOT_RETURN, offset);
 	if (rule->flags & OPW_BASE_INDEXED)
 		return FALSE;
@@ -153,12 +153,13 @@ static gboolean frame_rule(const struct opw_arch *arch, const OpCie *cie, const 
 	const struct opw_abi *abi = &arch->abi;
 	const OpCfiColumn *sp = &row->columns[abi->sp];
 	OpCfiValue base = row->cfa;
-	/* longjmp says where the stack pointer is. An APCS frame saves one that equals its CFA. */
-	gboolean cfa_is_base = sp->place != OP_CFI_IN_REG;
 
-	if (!cfa_is_base)
-		base = (OpCfiValue){ sp->offset, 0, sp->reg, OPW_NO_REG };
-	else if (row->off_stack & 1U << base.reg || (sp->place == OP_CFI_FROM_CFA && sp->offset))
+	/*
+	 * longjmp describes the frame that it will jump to, which is not its caller. An APCS frame
+	 * saves a stack pointer too, but one that equals its CFA.
+	 */
+	if (sp->place == OP_CFI_IN_REG || (sp->place == OP_CFI_FROM_CFA && sp->offset) ||
+	    row->off_stack & 1U << base.reg)
 		return FALSE;
 	if (base.addend != (gint16)base.addend)
 		return FALSE;
@@ -174,9 +175,8 @@ static gboolean frame_rule(const struct opw_arch *arch, const OpCie *cie, const 
 	}
 	rule->clobbers =
 		row->changed & G_MAXUINT32 >> (OPW_REGS - arch->reg_count) & ~(1U << abi->sp);
-	if (cfa_is_base)
-		set_frame_slots(abi, row, rule);
-	return set_return(arch, cie, row, cfa_is_base, rule);
+	set_frame_slots(abi, row, rule);
+	return set_return(arch, cie, row, rule);
 }
 
 gboolean op_cfi_rule(const struct opw_arch *arch, const OpCie *cie, const OpCfiRow *row,

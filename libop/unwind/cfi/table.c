@@ -361,6 +361,27 @@ static gboolean table_function(G_GNUC_UNUSED OpTarget *target, void *state, guin
 	return FALSE;
 }
 
+gboolean op_eh_frame_gap(OpTarget *target, guint64 address, guint64 *start, guint64 *end)
+{
+	Table *table = op_target_state(target, &op_source_eh_frame);
+	guint64 cost = 0;
+	OpFde fde;
+
+	if (!table || !op_target_code_range(target, address, start, end))
+		return FALSE;
+	for (guint i = search(table, address); i < table->count && cost < BUDGET; i++, cost += 8) {
+		IndexEntry indexed = index_entry(table, i);
+
+		if (indexed.start > address) {
+			*end = MIN(*end, indexed.start);
+			break;
+		}
+		if (read_indexed(table, indexed, &fde, &cost))
+			*start = MAX(*start, fde.end);
+	}
+	return *start <= address;
+}
+
 const OpRuleSource op_source_eh_frame = {
 	.open = open_eh_frame,
 	.free = table_free,

@@ -1,0 +1,45 @@
+/* What the x86 sources share. */
+#pragma once
+
+#include "libop/unwind/flow/decoder.h"
+
+#define OP_X86_MAX_INSN 15
+
+/* Decodes the instruction that `code` begins with. Always fails in a build without Zydis. */
+gboolean op_x86_decode(const struct opw_arch *arch, OpBytes code, guint64 address, OpInsn *insn);
+
+/* The registers that an instruction changes. */
+static inline guint32 op_x86_written(const OpInsn *insn)
+{
+	guint32 written = insn->clobbers;
+
+	for (guint i = 0; i < insn->effect_count; i++) {
+		if (insn->effects[i].kind != OP_EFFECT_STORE && insn->effects[i].reg < OPW_REGS)
+			written |= 1U << insn->effects[i].reg;
+	}
+	return written;
+}
+
+/* The rule of code that has `depth` bytes on the stack, its return address included. */
+static inline struct opw_rule op_x86_frameless_rule(const struct opw_abi *abi, gint32 depth)
+{
+	return (struct opw_rule){ .kind = OPW_RULE_FRAME,
+		                  .flags = OPW_SAVES_RETURN,
+		                  .base_reg = abi->sp,
+		                  .base_offset = depth,
+		                  .slots[OPW_SLOT_RETURN] = -abi->word_size };
+}
+
+/* Which compiler's habits generated code follows. */
+typedef enum {
+	OP_X86_JIT,
+	OP_X86_V8_BUILTIN,
+} OpX86Dialect;
+
+/* The rule at `offset` in x86-64 code that keeps frame records, from what the code does next. */
+struct opw_rule op_x86_look_ahead(OpBytes code, gsize offset, OpX86Dialect dialect);
+
+extern const OpRuleSource op_source_x86_flow;
+extern const OpRuleSource op_source_x86_libc;
+extern const OpRuleSource op_source_x86_plt;
+extern const OpRuleSource op_source_x86_v8;
