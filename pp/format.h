@@ -27,7 +27,8 @@ typedef struct {
 	gboolean no_header;
 	gboolean global_percent;
 	gboolean reverse_sort;
-	gboolean inverted; /* --tree=callers */
+	gboolean sorts_by_source; /* the user named the key `debug` */
+	gboolean inverted;        /* --tree=callers */
 	OpSortKey sort[OP_SORT_KEYS];
 	guint columns, lines; /* of the terminal; 0 if the output is not one */
 	gboolean colour;
@@ -36,7 +37,7 @@ typedef struct {
 typedef enum {
 	OP_FORMAT_BINARY = 1 << 0,       /* refused on a terminal */
 	OP_FORMAT_DIFFERENTIAL = 1 << 1, /* can show two sides; others never get them */
-	OP_FORMAT_ONE_EVENT = 1 << 2,    /* gets exactly one event; the user picks with event: */
+	OP_FORMAT_ONE_EVENT = 1 << 2,    /* gets only the first of the selected events */
 	OP_FORMAT_ACCEPTS_EMPTY = 1 << 3,
 } OpFormatFlags;
 
@@ -50,7 +51,24 @@ typedef struct {
 	gboolean (*write)(const OpProfile *profile, const OpView *view, FILE *out, GError **error);
 } OpFormat;
 
+extern const OpFormat op_format_summary;
+extern const OpFormat op_format_symbols;
+extern const OpFormat op_format_xml;
+extern const OpFormat op_format_tree;
+extern const OpFormat op_format_health;
 extern const OpFormat op_format_folded;
 
 /* Finds one of those that --format offers, in any letter case. */
 const OpFormat *op_format_find(const char *name, GError **error);
+
+static inline const char *op_image_label(const OpProfileImage *image, const OpView *view)
+{
+	return view->long_filenames ? image->info.path : image->base_name;
+}
+
+static inline const char *op_file_label(const char *path, const OpView *view)
+{
+	const char *slash = view->long_filenames ? NULL : strrchr(path, '/');
+
+	return slash ? slash + 1 : path;
+}

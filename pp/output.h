@@ -15,5 +15,13 @@ gboolean op_output_commit(OpOutput *output, GError **error);
 void op_output_free(OpOutput *output);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpOutput, op_output_free)
 
+/* Writes `text` and empties it. */
+void op_flush_text(GString *text, FILE *out);
+
 /* Appends OProfile's seven-character form of a percentage. */
 void op_append_percent(GString *out, double percent);
+/* The same with a sign. */
+void op_append_change(GString *out, double percent);
+
+/* Cuts one line of UTF-8, which may hold colours, to a terminal's width. 0 is no limit. */
+void op_fit_line(GString *line, guint columns);

@@ -38,6 +38,8 @@ typedef struct {
 	gboolean threads;      /* fill in OpContext.thread */
 	gboolean cpus;         /* fill in OpContext.cpu */
 	gboolean as_separated; /* fill in either if the recording's --separate asked for it */
+	gboolean by_name;      /* functions of one name are one, whatever their image */
+	gboolean first_event;  /* leave out all other events */
 	guint time_buckets;    /* cut each side's span into this many and fill in .bucket */
 } OpNeeds;
 
@@ -136,6 +138,8 @@ typedef struct {
 	guint64 damaged_parts;
 	guint64 throttles;
 	guint64 untracked_tasks;
+	gboolean is_partial; /* some samples of the events were left out, so exact totals do not
+	                        apply */
 } OpHealth;
 
 typedef struct {
@@ -179,6 +183,13 @@ void op_profile_warn(const OpProfile *profile);
 
 /* The CPU line and a line for each event, as OProfile's reports begin, each after `prefix`. */
 void op_profile_describe(const OpProfile *profile, const char *prefix, GString *out);
+void op_profile_describe_cpu(const OpProfile *profile, GString *out);
+/* `description`, unless NULL, takes the place of the event's own. */
+void op_profile_describe_event(const OpProfile *profile, guint index, const char *description,
+                               GString *out);
+
+/* The events that a sample stands for: the fixed count, or else the mean period. */
+guint64 op_profile_event_count(const OpProfile *profile, guint event);
 
 /* Where a function begins; `file` is NULL if that is unknown. Slow on large programs. */
 OpSourceFrame op_function_source(const OpFunction *function);

@@ -52,10 +52,12 @@ typedef struct {
 	OpDemangle demangle;
 	OpMerge merge; /* views apply it */
 	gboolean verbose;
+	gboolean is_dir_implicit;
 
 	/* A tool may set these before it loads the profile. */
 	gboolean inlines;
-	GRegex *focus; /* keeps the stacks with a matching function; the query frees it */
+	gboolean quiet; /* no progress, and no note of which directory is read */
+	GRegex *focus;  /* keeps the stacks with a matching function; the query frees it */
 } OpQuery;
 
 /* `words` is the profile specification. Finds the sessions, but reads no samples. */
@@ -65,3 +67,13 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpQuery, op_query_free)
 
 /* Whether -i and -e let a function through. */
 gboolean op_query_wants_symbol(const OpQuery *query, const char *name);
+
+/*
+ * Parses an option's comma list against `choices`, in any letter case, and appends the index of
+ * each item to `indexes` (guint). A NULL list has no items.
+ */
+gboolean op_parse_choices(const char *option, const char *list, const char *const *choices,
+                          GArray *indexes, GError **error);
+/* The same for a repeatable option, giving a bit for each index. */
+gboolean op_parse_choice_set(const char *option, char *const *lists, const char *const *choices,
+                             guint *set, GError **error);

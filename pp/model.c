@@ -1,0 +1,351 @@
+/* Turns recorded images and frames into the model's, asking for each distinct address once. */
+#include "pp/model.h"
+
+typedef struct {
+	const OpProfileImage *image;
+	const char *name;
+} ApplicationKey;
+
+typedef struct {
+	const void *identity; /* a symbol, or an interned name */
+	guint32 image;
+	guint32 is_inlined;
+} FunctionKey;
+
+typedef struct {
+	guint64 offset;
+	guint32 image;
+	OpChain chain;
+} Frame;
+
+static const char *const marker_names[OP_MARKERS] = { "[truncated]", "[sleeping]", "[runnable]" };
+
+static const OpProfileImage marker_image = { .index = OP_ANY,
+	                                     .info = { .kind = OP_IMAGE_UNKNOWN, .path = "" },
+	                                     .base_name = "" };
+
+OpModel *op_model_new(const OpQuery *query, const OpNeeds *needs)
+{
+	OpModel *model = g_new0(OpModel, 1);
+	OpProfile *profile = &model->profile;
+
+	profile->query = query;
+	profile->needs = *needs;
+	profile->needs.inlines |= query->inlines && needs->grain != OP_GRAIN_IMAGE;
+	if (query->focus || query->include_symbols || query->exclude_symbols) {
+		profile->needs.grain = MAX(needs->grain, OP_GRAIN_FUNCTION);
+		profile->needs.inlines |= query->inlines;
+	}
+	profile->side_count = query->side_count;
+	for (guint side = 0; side < query->side_count; side++) {
+		profile->sides[side].selection = &query->sides[side];
+		profile->sides[side].runs = g_ptr_array_new_with_free_func(g_free);
+	}
+	model->strings = g_string_chunk_new(4096);
+	model->images = g_ptr_array_new_with_free_func(g_free);
+	model->applications = g_ptr_array_new_with_free_func(g_free);
+	model->functions = g_ptr_array_new_with_free_func(g_free);
+	model->image_by_symbols = g_hash_table_new(NULL, NULL);
+	model->application_keys = OP_SET(ApplicationKey, sizeof(ApplicationKey));
+	model->function_keys = OP_SET(FunctionKey, sizeof(FunctionKey));
+	model->frames = OP_SET(Frame, offsetof(Frame, chain));
+	model->threads = OP_SET(OpProfileThread, sizeof(OpProfileThread));
+	model->locations = OP_SET(OpLocation, offsetof(OpLocation, line) + sizeof(guint));
+	model->nodes = OP_SET(OpProfileNode, sizeof(OpProfileNode));
+	model->contexts = OP_SET(OpContext, sizeof(OpContext));
+	model->rows = OP_SET(OpRow, offsetof(OpRow, amount));
+	model->chains = g_array_new(FALSE, FALSE, sizeof(guint32));
+	model->source = g_array_new(FALSE, FALSE, sizeof(OpSourceFrame));
+	return model;
+}
+
+void op_profile_free(OpProfile *profile)
+{
+	OpModel *model = (OpModel *)profile;
+
+	if (!model)
+		return;
+	for (guint side = 0; side < profile->side_count; side++)
+		g_ptr_array_unref(profile->sides[side].runs);
+	if (model->symbolizers[OP_SIDE_OLD] != model->symbolizers[OP_SIDE_NEW])
+		g_clear_pointer(&model->symbolizers[OP_SIDE_OLD], op_symbolizer_free);
+	g_clear_pointer(&model->symbolizers[OP_SIDE_NEW], op_symbolizer_free);
+	g_string_chunk_free(model->strings);
+	g_ptr_array_unref(model->images);
+	g_ptr_array_unref(model->applications);
+	g_ptr_array_unref(model->functions);
+	g_hash_table_unref(model->image_by_symbols);
+	op_set_clear(&model->application_keys);
+	op_set_clear(&model->function_keys);
+	op_set_clear(&model->frames);
+	op_set_clear(&model->threads);
+	op_set_clear(&model->locations);
+	op_set_clear(&model->nodes);
+	op_set_clear(&model->contexts);
+	op_set_clear(&model->rows);
+	g_array_unref(model->chains);
+	g_array_unref(model->source);
+	g_free(model);
+}
+
+const char *op_model_string(OpModel *model, const char *text)
+{
+	return g_string_chunk_insert_const(model->strings, text ? text : "");
+}
+
+const OpProfileImage *op_model_image(OpModel *model, OpSideIndex side, const OpImageInfo *info)
+{
+	OpSymbols *symbols = op_symbolizer_get(model->symbolizers[side], info);
+	OpProfileImage *image = g_hash_table_lookup(model->image_by_symbols, symbols);
+
+	if (image)
+		return image;
+	image = g_new0(OpProfileImage, 1);
+	image->index = model->images->len;
+	image->info = *info;
+	image->info.path = op_model_string(model, info->path);
+	image->symbols = symbols;
+	image->is_kernel = info->kind == OP_IMAGE_KERNEL || info->kind == OP_IMAGE_MODULE ||
+	                   info->kind == OP_IMAGE_UNKNOWN_KERNEL;
+
+	const char *slash = strrchr(image->info.path, '/');
+	image->base_name = slash && slash[1] ? op_model_string(model, slash + 1) : image->info.path;
+	g_ptr_array_add(model->images, image);
+	g_hash_table_insert(model->image_by_symbols, symbols, image);
+	return image;
+}
+
+guint32 op_model_application(OpModel *model, const OpProfileImage *image, const char *comm)
+{
+	gboolean by_comm = image->info.kind != OP_IMAGE_FILE && *comm;
+	ApplicationKey key = { image, by_comm ? op_model_string(model, comm) : image->base_name };
+	guint32 index = op_set_intern(&model->application_keys, &key);
+
+	if (index == model->applications->len) {
+		OpApplication application = { index, key.name, image };
+
+		g_ptr_array_add(model->applications, g_memdup2(&application, sizeof(application)));
+	}
+	return index;
+}
+
+static OpModelFunction *intern_function(OpModel *model, const OpFunction *function)
+{
+	const OpQuery *query = model->profile.query;
+	gboolean by_name = model->profile.needs.by_name;
+	FunctionKey key = { function->symbol,
+		            by_name ? (guint32)function->image->is_kernel : function->image->index,
+		            function->is_inlined | function->is_marker << 1 };
+
+	if (by_name || function->is_inlined || !function->symbol)
+		key.identity = op_model_string(model, function->name);
+
+	guint32 index = op_set_intern(&model->function_keys, &key);
+	if (index == model->functions->len) {
+		OpModelFunction *added = g_new0(OpModelFunction, 1);
+
+		added->public = *function;
+		added->public.index = added->public.peer = index;
+		added->is_wanted = op_query_wants_symbol(query, function->name);
+		added->is_focused =
+			query->focus && g_regex_match(query->focus, function->name, 0, NULL);
+		g_ptr_array_add(model->functions, added);
+	}
+	return model->functions->pdata[index];
+}
+
+static guint32 intern_location(OpModel *model, const OpFunction *function, guint64 offset,
+                               guint64 address, const OpSourceFrame *place)
+{
+	OpModelFunction *owner = intern_function(model, function);
+	OpLocation location;
+
+	if (function->is_inlined && place &&
+	    (!owner->first_place.file || place->line < owner->first_place.line))
+		owner->first_place = *place;
+
+	/* On 32-bit machines the key has padding. */
+	memset(&location, 0, sizeof(location));
+	location.function = &owner->public;
+	if (model->profile.needs.grain == OP_GRAIN_ADDRESS) {
+		location.offset = offset;
+		location.address = address;
+		location.file = place && model->profile.needs.lines ? place->file : NULL;
+		location.line = location.file ? place->line : 0;
+	} else if (location.function->symbol) {
+		location.address = location.function->symbol->address;
+	}
+	return op_set_intern(&model->locations, &location);
+}
+
+static void append_chain(OpModel *model, const OpProfileImage *image, guint64 offset)
+{
+	const OpNeeds *needs = &model->profile.needs;
+	OpFunction function = { .name = image->base_name, .image = image };
+	guint64 address = 0;
+
+	g_array_set_size(model->source, 0);
+	if (needs->grain != OP_GRAIN_IMAGE) {
+		function.symbol = op_symbols_lookup(image->symbols, offset);
+		function.name = function.symbol->name;
+		address = op_symbols_address(image->symbols, offset);
+		if (needs->inlines || needs->lines)
+			op_symbols_source(image->symbols, address, model->source);
+	}
+
+	const OpSourceFrame *places = (const OpSourceFrame *)model->source->data;
+	guint inlined = needs->inlines && model->source->len ? model->source->len - 1 : 0;
+	for (guint i = inlined + 1; i-- > 0;) {
+		const OpSourceFrame *place = model->source->len ? &places[i] : NULL;
+
+		if (i < inlined) {
+			function.name = op_model_string(model, place->function);
+			function.is_inlined = TRUE;
+		}
+
+		guint32 location = intern_location(model, &function, offset, address, place);
+		g_array_append_val(model->chains, location);
+	}
+}
+
+OpChain op_model_chain(OpModel *model, const OpProfileImage *image, guint64 offset)
+{
+	Frame key = { model->profile.needs.grain == OP_GRAIN_IMAGE ? 0 : offset, image->index };
+	guint32 index = op_set_intern(&model->frames, &key);
+	OpChain *chain = &OP_ITEM(&model->frames, Frame, index)->chain;
+
+	if (chain->length == 0) {
+		chain->first = model->chains->len;
+		append_chain(model, image, offset);
+		chain->length = model->chains->len - chain->first;
+	}
+	return *chain;
+}
+
+guint32 op_model_marker(OpModel *model, OpMarker marker)
+{
+	OpFunction function = { .name = marker_names[marker],
+		                .image = &marker_image,
+		                .is_marker = TRUE };
+
+	if (!model->markers[marker])
+		model->markers[marker] = 1 + intern_location(model, &function, 0, 0, NULL);
+	return model->markers[marker] - 1;
+}
+
+static void find_peers(OpModel *model)
+{
+	typedef struct {
+		const char *name, *image;
+		guint32 is_inlined;
+		guint32 first;
+	} Peer;
+	g_auto(OpSet) peers = OP_SET(Peer, offsetof(Peer, first));
+
+	for (guint i = 0; i < model->functions->len; i++) {
+		OpFunction *function = model->functions->pdata[i];
+		Peer key = { op_model_string(model, function->name), function->image->base_name,
+			     function->is_inlined };
+		guint known = peers.count;
+		guint32 index = op_set_intern(&peers, &key);
+
+		if (index == known)
+			OP_ITEM(&peers, Peer, index)->first = i;
+		function->peer = OP_ITEM(&peers, Peer, index)->first;
+	}
+}
+
+/* A counter that shared the hardware saw only a part of the events. */
+static double multiplexing_scale(const OpEventTotal *total)
+{
+	return total->running && total->enabled > total->running
+	               ? (double)total->enabled / total->running
+	               : 1;
+}
+
+static void scale_weights(OpModel *model)
+{
+	OpProfile *profile = &model->profile;
+
+	for (guint i = 0; i < model->rows.count; i++) {
+		OpRow *row = OP_ITEM(&model->rows, OpRow, i);
+		const OpContext *context = &profile->contexts[row->context];
+
+		row->amount.weight *=
+			multiplexing_scale(&profile->sides[context->side].events[context->event]);
+	}
+	for (guint side = 0; side < profile->side_count; side++) {
+		for (guint event = 0; event < profile->event_count; event++) {
+			OpEventTotal *total = &profile->sides[side].events[event];
+
+			total->amount.weight *= multiplexing_scale(total);
+			total->unfocused.weight *= multiplexing_scale(total);
+		}
+	}
+}
+
+static gboolean is_partial(const OpModel *model, OpSideIndex side)
+{
+	const guint whole_events = 1U << OP_TAGS | 1U << OP_TAG_EVENT | 1U << OP_TAG_COUNT |
+	                           1U << OP_TAG_UNIT_MASK | 1U << OP_FILTER_OTHER_EVENT;
+
+	for (guint filter = 0; filter < OP_FILTERS; filter++) {
+		if (model->rejected[side][filter] && !(whole_events & 1U << filter))
+			return TRUE;
+	}
+	return op_spec_values(model->profile.query->sides[side].spec, OP_TAG_TIME) != NULL;
+}
+
+static void *publish(OpSet *set, guint *count)
+{
+	op_set_seal(set);
+	*count = set->count;
+	return set->items;
+}
+
+void op_model_finish(OpModel *model)
+{
+	OpProfile *profile = &model->profile;
+
+	op_set_clear(&model->frames);
+	op_set_clear(&model->function_keys);
+	profile->images = (const OpProfileImage *const *)model->images->pdata;
+	profile->image_count = model->images->len;
+	profile->applications = (const OpApplication *const *)model->applications->pdata;
+	profile->application_count = model->applications->len;
+	profile->functions = (const OpFunction *const *)model->functions->pdata;
+	profile->function_count = model->functions->len;
+	profile->threads = publish(&model->threads, &profile->thread_count);
+	profile->locations = publish(&model->locations, &profile->location_count);
+	profile->nodes = publish(&model->nodes, &profile->node_count);
+	profile->contexts = publish(&model->contexts, &profile->context_count);
+	profile->rows = publish(&model->rows, &profile->row_count);
+	scale_weights(model);
+	for (guint side = 0; side < profile->side_count; side++)
+		profile->sides[side].health.is_partial = is_partial(model, side);
+	if (profile->side_count > 1)
+		find_peers(model);
+}
+
+guint64 op_profile_event_count(const OpProfile *profile, guint event)
+{
+	const OpEventInfo *info = &profile->events[event];
+	const OpEventTotal *total = &profile->sides[OP_SIDE_NEW].events[event];
+
+	if (info->count || info->is_timer || !total->amount.count)
+		return info->count;
+	return total->amount.weight / multiplexing_scale(total) / total->amount.count + 0.5;
+}
+
+OpSourceFrame op_function_source(const OpFunction *function)
+{
+	g_autoptr(GArray) places = g_array_new(FALSE, FALSE, sizeof(OpSourceFrame));
+
+	if (function->is_inlined)
+		return ((const OpModelFunction *)function)->first_place;
+	if (function->symbol)
+		op_symbols_source(function->image->symbols, function->symbol->address, places);
+	if (places->len == 0)
+		return (OpSourceFrame){ function->name };
+	return g_array_index(places, OpSourceFrame, places->len - 1);
+}

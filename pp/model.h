@@ -1,0 +1,74 @@
+/* The inside of an OpProfile, for the files that build it. */
+#pragma once
+
+#include "pp/profile.h"
+#include "pp/set.h"
+#include "pp/spec.h"
+
+typedef struct {
+	OpFunction public;
+	OpSourceFrame first_place; /* of an inlined function: the lowest line that was seen */
+	gboolean is_wanted;        /* by -i and -e */
+	gboolean is_focused;       /* by --focus */
+} OpModelFunction;
+
+/* A recorded frame as the view sees it: a location, and one more for each inlined call. */
+typedef struct {
+	guint32 first; /* in OpModel.chains, outermost first */
+	guint32 length;
+} OpChain;
+
+typedef enum {
+	OP_MARKER_TRUNCATED,
+	OP_MARKER_SLEEPING,
+	OP_MARKER_RUNNABLE,
+	OP_MARKERS
+} OpMarker;
+
+/* What can turn a sample away, beside the tags. */
+enum {
+	OP_FILTER_DEPENDENT = OP_TAGS + 1,
+	OP_FILTER_SYMBOL,
+	OP_FILTER_FOCUS,
+	OP_FILTER_OTHER_EVENT,
+	OP_FILTERS
+};
+
+typedef struct {
+	OpProfile profile;
+	OpSymbolizer *symbolizers[OP_SIDES];
+	GStringChunk *strings;
+	GPtrArray *images, *applications, *functions;
+	GHashTable *image_by_symbols;
+	OpSet application_keys, function_keys, frames;
+	OpSet threads, locations, nodes, contexts, rows;
+	GArray *chains;              /* guint32: locations */
+	GArray *source;              /* OpSourceFrame: scratch */
+	guint32 markers[OP_MARKERS]; /* locations plus 1, once used */
+	guint64 rejected[OP_SIDES][OP_FILTERS];
+	OpSpan recorded[OP_SIDES]; /* whatever time: says */
+	const char *other_event;   /* one that needs.first_event left out */
+} OpModel;
+
+/* model.c: each of these interns. */
+OpModel *op_model_new(const OpQuery *query, const OpNeeds *needs);
+const char *op_model_string(OpModel *model, const char *text);
+const OpProfileImage *op_model_image(OpModel *model, OpSideIndex side, const OpImageInfo *info);
+guint32 op_model_application(OpModel *model, const OpProfileImage *image, const char *comm);
+OpChain op_model_chain(OpModel *model, const OpProfileImage *image, guint64 offset);
+guint32 op_model_marker(OpModel *model, OpMarker marker);
+/* Fills in the arrays of the profile. Nothing can be added afterwards. */
+void op_model_finish(OpModel *model);
+
+static inline const OpModelFunction *op_model_function_at(const OpModel *model, guint32 location)
+{
+	return (const OpModelFunction *)OP_ITEM(&model->locations, OpLocation, location)->function;
+}
+
+/* block.c: adds the samples of `block` that lie in `spans` (OpSpan) and pass the filters. */
+gboolean op_model_add_block(OpModel *model, OpSideIndex side, const OpBlock *block,
+                            const GArray *spans, GError **error);
+
+/* load.c: the profile's number for an event, or OP_ANY with the filter that objects. */
+gboolean op_model_event(OpModel *model, OpSideIndex side, const OpEventInfo *info, guint32 *event,
+                        guint *objection, GError **error);

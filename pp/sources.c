@@ -1,0 +1,170 @@
+#include "pp/sources.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libop/base/error.h"
+#include "libop/samples/session.h"
+#include "pp/spec.h"
+
+static void free_source(void *data)
+{
+	OpSource *source = data;
+
+	g_free(source->session_dir);
+	g_free(source->name);
+	g_free(source->path);
+	g_free(source);
+}
+
+G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpSource, free_source)
+
+char *op_default_session_dir(void)
+{
+	if (g_file_test(OP_LOCAL_SESSION_DIR, G_FILE_TEST_IS_DIR))
+		return g_canonicalize_filename(OP_LOCAL_SESSION_DIR, NULL);
+	return g_strdup(OP_DEFAULT_SESSION_DIR);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+static GStrv list_sessions(const char *session_dir)
+{
+	g_autofree char *samples = g_build_filename(session_dir, "samples", NULL);
+	g_autoptr(GDir) dir = g_dir_open(samples, 0, NULL);
+	GPtrArray *names = g_ptr_array_new();
+
+	for (const char *name; dir && (name = g_dir_read_name(dir));) {
+		g_autofree char *path = g_build_filename(samples, name, NULL);
+
+		if (name[0] != '.' && g_file_test(path, G_FILE_TEST_IS_DIR))
+			g_ptr_array_add(names, g_strdup(name));
+	}
+	g_ptr_array_sort(names, compare_names);
+	g_ptr_array_add(names, NULL);
+	return (GStrv)g_ptr_array_free(names, FALSE);
+}
+
+char *op_source_suggest_others(const OpSource *source)
+{
+	g_auto(GStrv) names = list_sessions(source->session_dir);
+	GString *text = g_string_new(NULL);
+
+	for (GStrv name = names; *name; name++) {
+		if (!g_str_equal(*name, source->name))
+			g_string_append_printf(text, "%s session:%s",
+			                       text->len ? "," : " The directory also holds",
+			                       *name);
+	}
+	return g_string_free(g_string_append(text, text->len ? "." : ""), FALSE);
+}
+
+static gboolean is_same_directory(const void *a, const void *b)
+{
+	struct stat first, second;
+
+	return stat(((const OpSource *)a)->path, &first) == 0 &&
+	       stat(((const OpSource *)b)->path, &second) == 0 && first.st_dev == second.st_dev &&
+	       first.st_ino == second.st_ino;
+}
+
+static gboolean explain_absence(const OpSource *source, GError **error)
+{
+	if (access(source->path, R_OK | X_OK) != 0 && errno == EACCES)
+		return op_fail(
+			error,
+			"Cannot read %s: permission denied. A session is private to the user "
+			"who recorded it.",
+			source->path);
+
+	g_autofree char *others = op_source_suggest_others(source);
+	return op_fail(error, "No sample found: %s does not exist.%s", source->path,
+	               *others ? others
+	                       : " Record with operf or opcontrol, or name the directory that "
+	                         "holds samples/ with --session-dir.");
+}
+
+static gboolean add_source(OpSelection *selection, const char *session_dir, const char *name,
+                           GError **error)
+{
+	g_autoptr(OpSource) source = g_new(OpSource, 1);
+
+	source->session_dir = g_strdup(session_dir);
+	source->name = g_strdup(name);
+	source->path = g_build_filename(session_dir, "samples", name, NULL);
+	if (!op_spec_passes_name(selection->spec, OP_TAG_SESSION_EXCLUDE, name))
+		return TRUE;
+	if (access(source->path, R_OK | X_OK) != 0)
+		return explain_absence(source, error);
+	/* A session that is named twice still counts once. */
+	if (!g_ptr_array_find_with_equal_func(selection->sources, source, is_same_directory, NULL))
+		g_ptr_array_add(selection->sources, g_steal_pointer(&source));
+	return TRUE;
+}
+
+/* OProfile takes the absolute path of a directory under samples/ for a session's name. */
+static gboolean add_by_path(OpSelection *selection, const char *path, GError **error)
+{
+	g_autofree char *session_dir = g_canonicalize_filename("../..", path);
+	g_autofree char *name = g_path_get_basename(path);
+
+	return add_source(selection, session_dir, name, error);
+}
+
+static gboolean add_sessions(OpSelection *selection, const char *session_dir, GError **error)
+{
+	const char *const *wanted = op_spec_values(selection->spec, OP_TAG_SESSION);
+	g_auto(GStrv) present = list_sessions(session_dir);
+
+	if (!wanted)
+		return add_source(selection, session_dir, "current", error);
+	for (; *wanted; wanted++) {
+		if (g_path_is_absolute(*wanted)
+		            ? !add_by_path(selection, *wanted, error)
+		            : !strpbrk(*wanted, "*?[") &&
+		                      !add_source(selection, session_dir, *wanted, error))
+			return FALSE;
+	}
+	for (GStrv name = present; *name; name++) {
+		if (op_spec_passes_name(selection->spec, OP_TAG_SESSION, *name) &&
+		    !add_source(selection, session_dir, *name, error))
+			return FALSE;
+	}
+	return TRUE;
+}
+
+gboolean op_selection_find(OpSelection *selection, const char *const *session_dirs,
+                           const char *root, GError **error)
+{
+	const char *const *archives = op_spec_values(selection->spec, OP_TAG_ARCHIVE);
+
+	selection->sources = g_ptr_array_new_with_free_func(free_source);
+	selection->root = g_strdup(archives && !root ? archives[0] : root);
+	for (const char *const *dir = archives ? archives : session_dirs; *dir; dir++) {
+		g_autofree char *path =
+			g_build_filename(*dir, archives ? OP_DEFAULT_SESSION_DIR : NULL, NULL);
+
+		if (archives && !g_file_test(path, G_FILE_TEST_IS_DIR))
+			return op_fail(error,
+			               "%s is not an archive: it has no %s. oparchive makes one.",
+			               *dir, OP_DEFAULT_SESSION_DIR + 1);
+		if (!add_sessions(selection, path, error))
+			return FALSE;
+	}
+	if (selection->sources->len == 0)
+		return op_fail(error, "no sample files found: profile specification too strict ? "
+		                      "No session is left by session: and session-exclude:.");
+	return TRUE;
+}
+
+void op_selection_clear(OpSelection *selection)
+{
+	g_clear_pointer(&selection->spec, op_spec_free);
+	g_clear_pointer(&selection->sources, g_ptr_array_unref);
+	g_clear_pointer(&selection->root, g_free);
+}

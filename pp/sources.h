@@ -1,0 +1,15 @@
+/* From --session-dir, archive: and session: to directories of sample files. */
+#pragma once
+
+#include "pp/query.h"
+
+/* The directory to read when none is named. */
+char *op_default_session_dir(void);
+
+/* Fills in the sources and the root of a selection that has its specification. */
+gboolean op_selection_find(OpSelection *selection, const char *const *session_dirs,
+                           const char *root, GError **error);
+void op_selection_clear(OpSelection *selection);
+
+/* A sentence, after a space, that offers the other sessions beside `source`; or "". */
+char *op_source_suggest_others(const OpSource *source);
