@@ -35,6 +35,15 @@ const struct opw_arch *op_arch_from_elf(guint machine, gboolean is_64_bit)
 	return NULL;
 }
 
+const struct opw_arch *op_arch_from_uname(const char *machine)
+{
+	for (gsize i = 0; i < G_N_ELEMENTS(architectures); i++) {
+		if (g_pattern_match_simple(architectures[i].uname, machine))
+			return architectures[i].arch;
+	}
+	return NULL;
+}
+
 const struct opw_arch *op_arch_of_kernel(void)
 {
 	struct utsname system;
@@ -43,11 +52,7 @@ const struct opw_arch *op_arch_of_kernel(void)
 
 	uname(&system);
 	personality(persona);
-	for (gsize i = 0; i < G_N_ELEMENTS(architectures); i++) {
-		if (g_pattern_match_simple(architectures[i].uname, system.machine))
-			return architectures[i].arch;
-	}
-	return NULL;
+	return op_arch_from_uname(system.machine);
 }
 
 const struct opw_arch *op_arch_compat(const struct opw_arch *arch)

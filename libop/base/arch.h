@@ -9,6 +9,9 @@
 /* Returns NULL for a machine that opwalk cannot walk. */
 const struct opw_arch *op_arch_from_elf(guint machine, gboolean is_64_bit);
 
+/* By what `uname -m` prints; or NULL. */
+const struct opw_arch *op_arch_from_uname(const char *machine);
+
 /* The architecture of the running kernel, which may be wider than this program's; or NULL. */
 const struct opw_arch *op_arch_of_kernel(void);
 

@@ -13,10 +13,15 @@ static inline gboolean op_machine_is_small(void)
 	return (guint64)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) < 512 << 20;
 }
 
+static inline guint64 op_nanoseconds(struct timespec time)
+{
+	return time.tv_sec * OP_SECOND + time.tv_nsec;
+}
+
 static inline guint64 op_clock(clockid_t clock)
 {
 	struct timespec now;
 
 	clock_gettime(clock, &now);
-	return now.tv_sec * OP_SECOND + now.tv_nsec;
+	return op_nanoseconds(now);
 }

@@ -60,6 +60,11 @@ void op_jit_free(OpJit *jit)
 	g_free(jit);
 }
 
+OpJitLog *op_jit_log(OpJit *jit)
+{
+	return jit->log;
+}
+
 static OpCode *image_of(OpJit *jit, const OpMapping *mapping)
 {
 	if (jit->recent_image && jit->recent_mapping.start == mapping->start &&

@@ -6,12 +6,16 @@
 #pragma once
 
 #include "libop/samples/writer.h"
+#include "libop/track/jitlog.h"
 #include "libop/track/process.h"
 
 /* Returns `process->jit`, making it first if need be. Unless `is_live`, there are no names. */
 OpJit *op_jit_of(OpProcess *process, OpWriter *writer, gboolean is_live);
 /* Writes the names that are still owed. */
 void op_jit_free(OpJit *jit);
+
+/* For an import to fill, before the first sample. */
+OpJitLog *op_jit_log(OpJit *jit);
 
 OpFrame op_jit_place(OpJit *jit, const OpMapping *mapping, guint64 pc, guint64 time);
 

@@ -115,21 +115,27 @@ static GBytes *builder_finish(Builder *builder)
 	return table;
 }
 
-static gboolean find_text_start(void *data, const Symbol *symbol)
+static gboolean find_by_name(void *data, const Symbol *symbol)
 {
-	gboolean is_it = strcmp(symbol->name, "_stext") == 0;
+	Symbol *wanted = data;
+	gboolean is_it = strcmp(symbol->name, wanted->name) == 0;
 
 	if (is_it)
-		*(guint64 *)data = symbol->address;
+		wanted->address = symbol->address;
 	return !is_it;
+}
+
+guint64 op_kallsyms_address(const char *name)
+{
+	Symbol wanted = { .name = name };
+
+	read_functions(find_by_name, &wanted);
+	return wanted.address;
 }
 
 guint64 op_kallsyms_text_start(void)
 {
-	guint64 start = 0;
-
-	read_functions(find_text_start, &start);
-	return start;
+	return op_kallsyms_address("_stext");
 }
 
 static gboolean find_build_id(OpIdentity *identity)

@@ -5,6 +5,8 @@
 
 /* The address of _stext, or 0 if the kernel hides it from this user. */
 guint64 op_kallsyms_text_start(void);
+/* The same for any symbol in the kernel's text. */
+guint64 op_kallsyms_address(const char *name);
 
 /* The kernel's build id, else a hash of its version. */
 OpIdentity op_kallsyms_identity(void);

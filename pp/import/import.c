@@ -1,5 +1,10 @@
 #include "pp/import/import.h"
 
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libop/base/error.h"
+
 OpWriter *op_import_begin(OpImport *import, const OpRunInfo *run, GError **error)
 {
 	g_autoptr(OpWriter) writer = op_writer_new(run);
@@ -13,7 +18,7 @@ gboolean op_import_make_room(OpWriter *writer, GError **error)
 	return !op_writer_is_full(writer) || op_writer_flush(writer, FALSE, error);
 }
 
-static OpImage *open_matching(int fd, const char *path, const OpIdentity *identity)
+OpImage *op_import_open_matching(int fd, const char *path, const OpIdentity *identity)
 {
 	g_autoptr(OpImage) image = fd < 0 ? NULL : op_image_new(fd, path, NULL);
 
@@ -22,10 +27,29 @@ static OpImage *open_matching(int fd, const char *path, const OpIdentity *identi
 
 OpImage *op_import_find_image(const OpImport *import, const char *path, const OpIdentity *identity)
 {
-	OpImage *image = *path == '/' ? open_matching(op_open_regular_in(import->root, path, NULL),
-	                                              path, identity)
-	                              : NULL;
+	OpImage *image =
+		*path == '/' ? op_import_open_matching(op_open_regular_in(import->root, path, NULL),
+	                                               path, identity)
+			     : NULL;
 	g_autofree char *kept = image ? NULL : op_store_find(import->session_dir, identity);
 
-	return kept ? open_matching(op_open_regular(kept, NULL), path, identity) : image;
+	return kept ? op_import_open_matching(op_open_regular(kept, NULL), path, identity) : image;
+}
+
+char *op_import_read_file(int fd, const char *path, gsize limit, gsize *size, GError **error)
+{
+	struct stat status;
+
+	if (fstat(fd, &status) < 0 || (guint64)status.st_size > limit) {
+		op_fail(error, "%s is past the limit of %zu MiB", path, limit >> 20);
+		return NULL;
+	}
+	g_autofree char *data = g_malloc0(status.st_size + 1);
+	ssize_t done = pread(fd, data, status.st_size, 0);
+	if (done < 0) {
+		op_fail_errno(error, "cannot read %s", path);
+		return NULL;
+	}
+	*size = done;
+	return g_steal_pointer(&data);
 }

@@ -30,6 +30,7 @@ typedef struct {
 } OpInputKind;
 
 extern const OpInputKind op_input_oprofile;
+extern const OpInputKind op_input_perf;
 
 /*
  * Begins a run. Call op_import_make_room() before each sample and op_writer_flush() at the end.
@@ -44,3 +45,9 @@ gboolean op_import_make_room(OpWriter *writer, GError **error);
  * there is none.
  */
 OpImage *op_import_find_image(const OpImport *import, const char *path, const OpIdentity *identity);
+
+/* Takes `fd`, which may be -1. Returns NULL unless it is an ELF file that has `identity`. */
+OpImage *op_import_open_matching(int fd, const char *path, const OpIdentity *identity);
+
+/* Reads a regular file of at most `limit` bytes, and puts a NUL behind them. */
+char *op_import_read_file(int fd, const char *path, gsize limit, gsize *size, GError **error);

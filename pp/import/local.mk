@@ -2,6 +2,9 @@
 libopreport_a_SOURCES += pp/import/import.c pp/import/import.h
 libopreport_a_SOURCES += pp/import/oprofile.c pp/import/oprofile-cpu.c pp/import/oprofile-file.c \
 	pp/import/oprofile-file.h pp/import/oprofile-tree.c pp/import/oprofile-tree.h
+libopreport_a_SOURCES += pp/import/perf.c pp/import/perf-code.c pp/import/perf-code.h \
+	pp/import/perf-header.c pp/import/perf-header.h pp/import/perf-kernel.c \
+	pp/import/perf-stream.c pp/import/perf-stream.h
 
 if REPORTS
 bin_PROGRAMS += opimport

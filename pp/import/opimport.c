@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +15,7 @@
 
 static const OpInputKind *const kinds[] = {
 	&op_input_oprofile,
+	&op_input_perf,
 };
 
 static const char *session_dir = OP_LOCAL_SESSION_DIR;
@@ -179,7 +181,12 @@ int main(int argc, char **argv)
 {
 	g_auto(GStrv) paths = op_cli_parse(&command, argc, argv);
 	g_autoptr(GError) error = NULL;
+	struct rlimit files;
 
+	/* Each program that an input names stays open. */
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
 	signal(SIGXFSZ, SIG_IGN);
 	return check_arguments(paths, &error) && run(paths, &error) ? 0 : op_cli_error(error);
 }

@@ -2,11 +2,9 @@
 
 #include <fts.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "libop/base/error.h"
-#include "libop/image/image.h"
-#include "libop/samples/session.h"
+#include "pp/import/import.h"
 
 #define MAX_SAMPLE_FILE_BYTES (256 << 20)
 #define MAX_TEXT_BYTES (64 << 10)
@@ -47,26 +45,11 @@ void op_odb_tree_free(OpOdbTree *tree)
 	g_free(tree);
 }
 
-/* The result has a NUL behind it. */
 static char *read_file(const char *path, gsize limit, gsize *size, GError **error)
 {
 	g_auto(OpFd) fd = op_open_regular(path, error);
-	struct stat status;
 
-	if (fd < 0)
-		return NULL;
-	if (fstat(fd, &status) < 0 || (guint64)status.st_size > limit) {
-		op_fail(error, "%s is past the limit of %zu MiB", path, limit >> 20);
-		return NULL;
-	}
-	g_autofree char *data = g_malloc0(status.st_size + 1);
-	ssize_t done = pread(fd, data, status.st_size, 0);
-	if (done < 0) {
-		op_fail_errno(error, "cannot read %s", path);
-		return NULL;
-	}
-	*size = done;
-	return g_steal_pointer(&data);
+	return fd < 0 ? NULL : op_import_read_file(fd, path, limit, size, error);
 }
 
 static char *read_text(const char *path)

@@ -273,7 +273,7 @@ static gboolean convert(Importer *importer, GError **error)
 		if (!convert_file(importer, names->pdata[i], error))
 			return FALSE;
 	}
-	return op_writer_flush(importer->writer, TRUE, error);
+	return op_writer_flush(importer->writer, FALSE, error);
 }
 
 static gboolean import_session(OpImport *import, const OpInput *input, GError **error)
