@@ -52,6 +52,13 @@ AS_IF([test "$enable_reports" = yes], [
   NEED_HEADER([libiberty/demangle.h], [libiberty-dev])
   NEED_MODULE([LZMA], [liblzma], [liblzma-dev])
   NEED_HEADER([elfutils/debuginfod.h], [libdebuginfod-dev])
+  dnl Debian keeps the disassemblers for other machines in libraries of their own.
+  AC_CHECK_LIB([opcodes-multiarch], [disassembler],
+    [OPCODES_LIBS='-lopcodes-multiarch -lbfd-multiarch'], [OPCODES_LIBS=-lopcodes])
+  AC_SUBST([OPCODES_LIBS])
+  NEED_MODULE([PROTOBUF], [libprotobuf-c], [libprotobuf-c-dev])
+  NEED_PROGRAM([PROTOC_C], [protoc-c], [protobuf-c-compiler])
+  NEED_MODULE([YAJL], [yajl], [libyajl-dev])
   NEED_MODULE([CMOCKA], [cmocka], [libcmocka-dev])
 ])
 

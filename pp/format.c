@@ -4,6 +4,9 @@
 
 static const OpFormat *const formats[] = {
 	&op_format_folded,
+	&op_format_pprof,
+	&op_format_callgrind,
+	&op_format_json,
 };
 
 const OpFormat *op_format_find(const char *name, GError **error)

@@ -9,4 +9,24 @@ endif
 opreport_SOURCES = pp/opreport.c pp/columns.c pp/columns.h pp/format.c pp/format.h pp/listing.c \
 	pp/listing.h pp/watch.c pp/watch.h
 opreport_SOURCES += pp/folded.c pp/health.c pp/summary.c pp/symbol-table.c pp/tree.c pp/xml.c
-opreport_LDADD = $(REPORT_LIBS)
+opreport_SOURCES += pp/callgrind.c pp/json.c pp/pprof.c
+nodist_opreport_SOURCES = pp/pprof.pb-c.c pp/pprof.pb-c.h
+opreport_LDADD = $(REPORT_LIBS) $(PROTOBUF_LIBS) $(YAJL_LIBS)
+
+EXTRA_DIST += pp/pprof.proto
+CLEANFILES += pp/pprof.pb-c.c pp/pprof.pb-c.h
+pp/pprof.pb-c.h: pp/pprof.proto
+	$(AM_V_GEN)$(PROTOC_C) -I$(srcdir) --c_out=. $(srcdir)/pp/pprof.proto
+pp/pprof.pb-c.c: pp/pprof.pb-c.h
+
+if REPORTS
+BUILT_SOURCES += pp/pprof.pb-c.h
+bin_PROGRAMS += opannotate opgprof
+dist_man_MANS += docs/man/opannotate.1 docs/man/opgprof.1
+endif
+opannotate_SOURCES = pp/annotate/opannotate.c pp/annotate/annotate.c pp/annotate/annotate.h \
+	pp/annotate/assembly.c pp/annotate/files.c pp/annotate/source.c
+# The libbfd that goes with libopcodes must come before the one in SYMBOL_LIBS.
+opannotate_LDADD = libopreport.a $(OPCODES_LIBS) $(REPORT_LIBS)
+opgprof_SOURCES = pp/opgprof.c
+opgprof_LDADD = $(REPORT_LIBS)

@@ -83,7 +83,7 @@ gboolean op_parse_choice_set(const char *option, char *const *lists, const char 
 	return TRUE;
 }
 
-static GStrv join_lists(char *const *lists)
+GStrv op_join_lists(char *const *lists)
 {
 	if (!lists)
 		return NULL;
@@ -161,9 +161,9 @@ OpQuery *op_query_new(const char *const *words, GError **error)
 {
 	g_autoptr(OpQuery) query = g_new0(OpQuery, 1);
 
-	query->image_path = join_lists(given.image_path);
-	query->include_symbols = join_lists(given.include);
-	query->exclude_symbols = join_lists(given.exclude);
+	query->image_path = op_join_lists(given.image_path);
+	query->include_symbols = op_join_lists(given.include);
+	query->exclude_symbols = op_join_lists(given.exclude);
 	query->exclude_dependent = given.exclude_dependent;
 	if (given.root && !g_file_test(given.root, G_FILE_TEST_IS_DIR)) {
 		op_fail(error, "--root: %s is not a directory.", given.root);

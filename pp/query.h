@@ -77,3 +77,6 @@ gboolean op_parse_choices(const char *option, const char *list, const char *cons
 /* The same for a repeatable option, giving a bit for each index. */
 gboolean op_parse_choice_set(const char *option, char *const *lists, const char *const *choices,
                              guint *set, GError **error);
+
+/* The items of all the comma lists that a repeatable option was given, or NULL. */
+GStrv op_join_lists(char *const *lists);

@@ -149,6 +149,11 @@ static OpRange find_unsized(OpFunctions *functions, const OpRange *section, guin
 	if (label) {
 		found.name = label->name;
 		found.flags = label->flags;
+	} else {
+		g_autofree char *name = op_unwinder_function_name(functions->unwinder, address);
+
+		found.name =
+			name ? g_string_chunk_insert_const(functions->table.strings, name) : NULL;
 	}
 	return found;
 }

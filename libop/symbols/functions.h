@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libop/symbols/ranges.h"
+#include "libop/symbols/symbols.h"
 #include "libop/symbols/symtab.h"
 
 typedef struct OpFunctions OpFunctions;
@@ -17,5 +18,8 @@ void op_functions_follow_vdso(OpFunctions *functions);
 /* The function at `address`. Its name is NULL if it has none; it is empty if its bounds are
  * unknown. */
 OpRange op_functions_find(OpFunctions *functions, guint64 address);
+
+/* NULL if the image has no file. */
+OpFunctions *op_symbols_functions(OpSymbols *symbols);
 
 const OpSymtab *op_functions_table(const OpFunctions *functions);

@@ -4,6 +4,7 @@ libopreport_a_SOURCES += \
 	libop/symbols/alias.c libop/symbols/alias.h \
 	libop/symbols/debuginfod.c \
 	libop/symbols/demangle.c libop/symbols/demangle.h \
+	libop/symbols/disassemble.c libop/symbols/disassemble.h \
 	libop/symbols/functions.c libop/symbols/functions.h \
 	libop/symbols/lines.c libop/symbols/lines.h \
 	libop/symbols/locate.c libop/symbols/locate.h \

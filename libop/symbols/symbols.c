@@ -143,8 +143,7 @@ static gboolean is_vdso(const OpSymbols *symbols)
 	return g_str_equal(symbols->info.path, "[vdso]");
 }
 
-/* Returns NULL if the image has no file. */
-static OpFunctions *get_functions(OpSymbols *symbols)
+OpFunctions *op_symbols_functions(OpSymbols *symbols)
 {
 	OpSymbolizer *symbolizer = symbols->symbolizer;
 
@@ -164,7 +163,7 @@ static OpFunctions *get_functions(OpSymbols *symbols)
 /* Kernel offsets count from _stext, or in a stripped file from the start of .text. */
 static guint64 find_stext(OpSymbols *symbols)
 {
-	const GArray *table = op_functions_table(get_functions(symbols))->symbols;
+	const GArray *table = op_functions_table(op_symbols_functions(symbols))->symbols;
 	GElf_Shdr text = { 0 };
 
 	for (guint i = 0; i < table->len; i++) {
@@ -194,7 +193,7 @@ OpImage *op_symbols_debug_image(OpSymbols *symbols)
 {
 	static const char section[] = ".debug_info";
 
-	if (!symbols->tried_lines_file && get_functions(symbols)) {
+	if (!symbols->tried_lines_file && op_symbols_functions(symbols)) {
 		if (op_image_has_contents(symbols->code, section))
 			symbols->lines_file = symbols->code;
 		else if (symbols->names_file && op_image_has_contents(symbols->names_file, section))
@@ -264,7 +263,7 @@ static const OpSymbol *intern(OpSymbols *symbols, const OpRange *range, gboolean
 
 const OpSymbol *op_symbols_lookup_address(OpSymbols *symbols, guint64 address)
 {
-	if (!get_functions(symbols))
+	if (!op_symbols_functions(symbols))
 		return &symbols->whole;
 
 	OpRange function = op_functions_find(symbols->functions, address);

@@ -32,6 +32,20 @@ static void ignore_message(const char *format G_GNUC_UNUSED, va_list arguments G
 {
 }
 
+bfd *op_bfd_open(OpImage *image, const char *target)
+{
+	bfd_init();
+	bfd_set_error_handler(ignore_message);
+
+	/* "default" searches all targets, as NULL would unless GNUTARGET is set. */
+	bfd *file = bfd_openr_iovec(op_image_path(image), target ? target : "default", open_stream,
+	                            image, read_stream, NULL, stat_stream);
+
+	if (file && !bfd_check_format(file, bfd_object))
+		g_clear_pointer(&file, bfd_close);
+	return file;
+}
+
 /* Every build of libbfd has the generic targets, and naming one spares it a search of hundreds. */
 static bfd *open_generic(OpImage *image)
 {
@@ -39,13 +53,11 @@ static bfd *open_generic(OpImage *image)
 		"elf%d-%s", op_image_header(image)->e_ident[EI_CLASS] == ELFCLASS64 ? 64 : 32,
 		op_image_is_big_endian(image) ? "big" : "little");
 
-	bfd_init();
-	bfd_set_error_handler(ignore_message);
-	return bfd_openr_iovec(op_image_path(image), target, open_stream, image, read_stream, NULL,
-	                       stat_stream);
+	return op_bfd_open(image, target);
 }
 
-const char *op_symtab_plain_name(GStringChunk *strings, const OpImage *image, const char *name)
+/* The name as the source has it: no version, and on Meta no leading underscore. */
+static const char *plain_name(GStringChunk *strings, const OpImage *image, const char *name)
 {
 	if (op_image_header(image)->e_machine == EM_METAG && name[0] == '_')
 		name++;
@@ -76,8 +88,8 @@ static void add_symbol(OpSymtab *table, const OpImage *image, const asymbol *sym
 	const GElf_Ehdr *header = op_image_header(image);
 	OpRange range = { .start = bfd_asymbol_value(symbol), .flags = flags };
 
-	if (!(symbol->section->flags & SEC_CODE) || !symbol->name ||
-	    symbol->flags & (BSF_SECTION_SYM | BSF_FILE) || is_noise(symbol))
+	if (!(symbol->section->flags & SEC_ALLOC) || !symbol->name ||
+	    symbol->flags & (BSF_SECTION_SYM | BSF_FILE | BSF_THREAD_LOCAL) || is_noise(symbol))
 		return;
 	/* All sections of a module begin at 0. Its samples count from .text. */
 	if (header->e_type == ET_REL && !g_str_equal(symbol->section->name, ".text"))
@@ -88,15 +100,18 @@ static void add_symbol(OpSymtab *table, const OpImage *image, const asymbol *sym
 		g_array_append_val(table->marks, range);
 		return;
 	}
+	if (!(symbol->section->flags & SEC_CODE) && !((const ElfSymbol *)symbol)->size)
+		return;
 	/* The lowest bit selects Thumb, MIPS16 or microMIPS. */
-	if ((header->e_machine == EM_ARM || header->e_machine == EM_MIPS) && range.start & 1) {
+	if ((header->e_machine == EM_ARM || header->e_machine == EM_MIPS) &&
+	    symbol->section->flags & SEC_CODE && range.start & 1) {
 		range.start--;
 		range.flags |= OP_SYMBOL_COMPRESSED;
 	}
 	range.end = range.start + MIN(((const ElfSymbol *)symbol)->size, ~range.start);
 	range.flags |= (symbol->flags & BSF_LOCAL ? OP_SYMBOL_LOCAL : 0) |
 	               (symbol->flags & BSF_WEAK ? OP_SYMBOL_WEAK : 0);
-	range.name = op_symtab_plain_name(table->strings, image, symbol->name);
+	range.name = plain_name(table->strings, image, symbol->name);
 	g_array_append_val(table->symbols, range);
 }
 
@@ -126,8 +141,7 @@ gboolean op_symtab_read(OpSymtab *table, OpImage *image, gboolean dynamic)
 	file = open_generic(image);
 	if (!file)
 		return FALSE;
-	if (bfd_check_format(file, bfd_object))
-		add_symbols(table, image, file, dynamic);
+	add_symbols(table, image, file, dynamic);
 	bfd_close(file);
 	return table->symbols->len > before;
 }

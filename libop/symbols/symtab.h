@@ -16,8 +16,8 @@ typedef struct {
 	GStringChunk *strings;
 } OpSymtab;
 
-/* Appends the code symbols of .symtab or of .dynsym. Returns whether there were any. */
+/* Appends the symbols of .symtab or of .dynsym. Returns whether there were any. */
 gboolean op_symtab_read(OpSymtab *table, OpImage *image, gboolean dynamic);
 
-/* The name in the source of a symbol of `image`: no version, and on Meta no leading underscore. */
-const char *op_symtab_plain_name(GStringChunk *strings, const OpImage *image, const char *name);
+/* NULL unless the file is an object of `target`, which is NULL for any that libbfd knows. */
+struct bfd *op_bfd_open(OpImage *image, const char *target);

@@ -1,0 +1,132 @@
+/* Finding and reading source files. */
+#include <fnmatch.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "libop/base/cli.h"
+#include "libop/base/error.h"
+#include "pp/annotate/annotate.h"
+
+#define MAX_SOURCE_SIZE (256 << 20)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static gboolean matches_any(GStrv patterns, const char *path)
+{
+	g_autofree char *base = g_path_get_basename(path);
+
+	for (; *patterns; patterns++) {
+		if (fnmatch(*patterns, strchr(*patterns, '/') ? path : base, 0) == 0)
+			return TRUE;
+	}
+	return FALSE;
+}
+
+gboolean op_source_is_wanted(const OpAnnotation *annotation, const char *path)
+{
+	const OpAnnotateOptions *options = annotation->options;
+
+	return (!options->include_files[0] || matches_any(options->include_files, path)) &&
+	       !matches_any(options->exclude_files, path);
+}
+
+/* Ends each line in place. Compilers take LF, CR LF and a lone CR alike. */
+static GPtrArray *split_lines(char *contents, gsize size)
+{
+	GPtrArray *lines = g_ptr_array_new();
+	char *start = contents + (g_str_has_prefix(contents, BYTE_ORDER_MARK) ? 3 : 0);
+	char *end = contents + size;
+
+	for (char *at = start; at < end; at++) {
+		if (*at != '\n' && *at != '\r')
+			continue;
+
+		gboolean is_pair = at[0] == '\r' && at[1] == '\n';
+
+		*at = '\0';
+		at += is_pair;
+		g_ptr_array_add(lines, start);
+		start = at + 1;
+	}
+	if (start < end)
+		g_ptr_array_add(lines, start);
+	return lines;
+}
+
+static OpSourceFile *try_file(const OpAnnotation *annotation, const char *root, const char *path)
+{
+	g_auto(OpFd) fd = op_open_regular_in(root, path, NULL);
+	guint64 recorded = annotation->profile->sides[OP_SIDE_NEW].end / 1000000000;
+	struct stat status;
+
+	if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > MAX_SOURCE_SIZE)
+		return NULL;
+
+	OpSourceFile *file = g_new(OpSourceFile, 1);
+
+	file->path = g_build_filename(root ? root : "", path, NULL);
+	file->contents = g_malloc0(status.st_size + 1);
+
+	ssize_t size = read(fd, file->contents, status.st_size);
+
+	file->lines = split_lines(file->contents, MAX(size, 0));
+	if (recorded && (guint64)status.st_mtime > recorded + 1)
+		op_cli_warn("%s is newer than the samples, so its lines may have moved.",
+		            file->path);
+	return file;
+}
+
+static OpSourceFile *try_search_dirs(const OpAnnotation *annotation, const char *name)
+{
+	OpSourceFile *file = NULL;
+
+	for (GStrv dir = annotation->options->search_dirs; *dir && !file; dir++) {
+		g_autofree char *path = g_build_filename(*dir, name, NULL);
+
+		file = try_file(annotation, NULL, path);
+	}
+	return file;
+}
+
+static OpSourceFile *find_file(const OpAnnotation *annotation, const char *path)
+{
+	const char *root = annotation->profile->sides[OP_SIDE_NEW].selection->root;
+	OpSourceFile *file = NULL;
+
+	for (GStrv base = annotation->options->base_dirs; *base && !file; base++) {
+		if (g_str_has_prefix(path, *base))
+			file = try_search_dirs(annotation, path + strlen(*base));
+	}
+	if (!file && root)
+		file = try_file(annotation, root, path);
+	if (!file)
+		file = try_file(annotation, NULL, path);
+	/* The whole path under each folder, then ever less of it. */
+	for (const char *tail = path; !file && tail; tail = strchr(tail + 1, '/'))
+		file = try_search_dirs(annotation, tail);
+	return file;
+}
+
+const OpSourceFile *op_source_read(OpAnnotation *annotation, const char *path)
+{
+	gpointer file = NULL;
+
+	if (g_hash_table_lookup_extended(annotation->sources, path, NULL, &file))
+		return file;
+	file = *path ? find_file(annotation, path) : NULL;
+	if (!file)
+		op_cli_warn("the source file %s could not be read. See --search-dirs.", path);
+	g_hash_table_insert(annotation->sources, (gpointer)path, file);
+	return file;
+}
+
+void op_source_free(gpointer data)
+{
+	OpSourceFile *file = data;
+
+	if (!file)
+		return;
+	g_ptr_array_unref(file->lines);
+	g_free(file->contents);
+	g_free(file->path);
+	g_free(file);
+}
