@@ -1,0 +1,3 @@
+check_PROGRAMS += tests/unit/cfi tests/unit/generated tests/unit/image
+EXTRA_DIST += tests/programs/stacks-bare.S tests/programs/stacks-cgo.go tests/programs/stacks.c \
+	tests/programs/stacks.go tests/programs/stacks.rs

@@ -1,4 +1,4 @@
-/* The places in glibc where threads and contexts begin, at which its CFI is absent or wrong. */
+/* The places in glibc whose CFI is absent or wrong, mostly where threads and contexts begin. */
 #include "libop/unwind/x86/x86.h"
 
 #define CHUNK (32 << 10)
@@ -57,6 +57,16 @@ static const Patch patches_32[] = {
 	{ CODE("\xb8\x78\0\0\0\x89\x19\xcd\x80\x5f"), 7, 3, PUSHED_32(16, OPW_ENTRY_IF_ZERO) },
 	{ CODE("\xb8\xb3\x01\0\0\xcd\x80\x85\xc0\x74\x09\x5e"), 5, 7,
 	  PUSHED_32(12, OPW_ENTRY_IF_ZERO) },
+	/* the plain memcpy, while it has eax on the stack */
+	{ CODE("\x50\x89\xc8\xc1\xe9\x02\x83\xe0\x03\xf3\xa5\x89\xc1\xf3\xa4\x58"),
+	  1,
+	  15,
+	  { .kind = OPW_RULE_FRAME,
+	    .flags = OPW_SAVES_RETURN,
+	    .base_reg = 4,
+	    .base_offset = 8,
+	    .slots = { 0, 0, -4 },
+	    .clobbers = 0xc0 } },
 	/* makecontext's exit code */
 	{ CODE("\xc3\x8d\x24\x9c\x83\x3c\x24\0\x74"), 0, 32, ENTRY },
 	/* swapcontext, around its system call, and between its switch of stacks and its push */
@@ -70,15 +80,16 @@ static const Patch patches_32[] = {
 	{ NULL },
 };
 
-/* glibc is in libc.so.6, or in a program that needs no library. */
+/* glibc is in libc.so.6, in the dynamic linker, or in a static program. */
 static gboolean may_hold_glibc(OpTarget *target)
 {
 	guint64 strings, name;
 	char buffer[sizeof("libc.so.6")];
 
-	if (!op_target_dynamic(target, DT_SONAME, &name))
-		return !op_target_dynamic(target, DT_NEEDED, &name);
-	if (!op_target_dynamic(target, DT_STRTAB, &strings))
+	if (!op_target_dynamic(target, DT_NEEDED, &name))
+		return TRUE;
+	if (!op_target_dynamic(target, DT_SONAME, &name) ||
+	    !op_target_dynamic(target, DT_STRTAB, &strings))
 		return FALSE;
 
 	OpBytes soname = op_target_read(target, strings + name, buffer, sizeof(buffer));
