@@ -52,6 +52,9 @@ gsize op_image_read(const OpImage *image, guint64 offset, void *buffer, gsize si
 /* Returns NULL if there is no such section. Fills `header` unless that is NULL. */
 Elf_Scn *op_image_section(const OpImage *image, const char *name, GElf_Shdr *header);
 
+/* Searches .symtab for a defined symbol. */
+gboolean op_image_find_symbol(const OpImage *image, const char *name, GElf_Sym *symbol);
+
 /*
  * Finds the separate debug file by build id or debug link, under `root` (NULL for /), and checks
  * that it belongs to `image`. Returns NULL if there is none.

@@ -20,6 +20,8 @@ typedef struct {
 	const char *session_dir;
 	OpStore *store; /* for op_store_keep() */
 	int directory;
+	guint depth;   /* the most callers to keep of a core's thread; G_MAXUINT for all */
+	GData *shared; /* what a kind keeps from one input to the next; the caller clears it */
 } OpImport;
 
 typedef struct {
@@ -29,6 +31,7 @@ typedef struct {
 	gboolean (*import)(OpImport *import, const OpInput *input, GError **error);
 } OpInputKind;
 
+extern const OpInputKind op_input_core;
 extern const OpInputKind op_input_oprofile;
 extern const OpInputKind op_input_perf;
 

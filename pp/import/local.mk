@@ -5,9 +5,11 @@ libopreport_a_SOURCES += pp/import/oprofile.c pp/import/oprofile-cpu.c pp/import
 libopreport_a_SOURCES += pp/import/perf.c pp/import/perf-code.c pp/import/perf-code.h \
 	pp/import/perf-header.c pp/import/perf-header.h pp/import/perf-kernel.c \
 	pp/import/perf-stream.c pp/import/perf-stream.h
+libopreport_a_SOURCES += pp/import/core.c pp/import/core-code.c pp/import/core-code.h \
+	pp/import/core-file.c pp/import/core-file.h
 
 if REPORTS
 bin_PROGRAMS += opimport
 endif
 opimport_SOURCES = pp/import/opimport.c
-opimport_LDADD = libopreport.a $(OP_LIBS)
+opimport_LDADD = $(REPORT_LIBS)

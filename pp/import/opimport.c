@@ -16,12 +16,14 @@
 static const OpInputKind *const kinds[] = {
 	&op_input_oprofile,
 	&op_input_perf,
+	&op_input_core,
 };
 
 static const char *session_dir = OP_LOCAL_SESSION_DIR;
 static const char *root;
 static const char *vmlinux;
 static int append;
+static int depth = G_MAXINT;
 
 static const struct poptOption options[] = {
 	{ "session-dir", 'd', POPT_ARG_STRING, &session_dir, 0,
@@ -31,6 +33,8 @@ static const struct poptOption options[] = {
 	  "DIR" },
 	{ "vmlinux", 'k', POPT_ARG_STRING, &vmlinux, 0, "the kernel that the inputs ran on",
 	  "FILE" },
+	{ "callgraph", 'c', POPT_ARG_INT, &depth, 0,
+	  "keep at most DEPTH callers of each thread in a core file", "DEPTH" },
 	POPT_TABLEEND
 };
 
@@ -100,10 +104,11 @@ static gboolean stage(OpSession *session, GStrv paths, GError **error)
 	g_auto(OpFd) directory = op_session_open_samples(session, STAGING, error);
 	g_autoptr(OpStore) store = op_store_new(session);
 	g_autofree char *kernel = vmlinux ? g_canonicalize_filename(vmlinux, NULL) : NULL;
-	OpImport import = { root, kernel, op_session_path(session), store, directory };
+	OpImport import = { root, kernel, op_session_path(session), store, directory, depth };
 
 	while (directory >= 0 && *paths && import_path(&import, *paths, error))
 		paths++;
+	g_datalist_clear(&import.shared);
 	return !*paths;
 }
 
@@ -152,6 +157,8 @@ static gboolean check_arguments(GStrv paths, GError **error)
 {
 	if (!*paths)
 		return op_fail(error, "no input was given. See opimport --help.");
+	if (depth < 0)
+		return op_fail(error, "--callgraph: the depth cannot be negative");
 	if (root && !g_file_test(root, G_FILE_TEST_IS_DIR))
 		return op_fail(error, "--root: %s is not a directory", root);
 	g_autoptr(OpImage) kernel = vmlinux ? op_image_open(vmlinux, error) : NULL;
