@@ -9,7 +9,9 @@ tests_oracle_judge_walks_SOURCES = tests/oracle/judge.c tests/oracle/judge.h tes
 tests_oracle_judge_walks_LDADD = $(OP_LIBS)
 tests_oracle_probe_so_SOURCES = tests/oracle/probe.c tests/oracle/probe.h tests/oracle/shadow.c
 tests_oracle_probe_so_CFLAGS = $(AM_CFLAGS) -fPIC
-tests_oracle_probe_so_LDFLAGS = -shared
+# QEMU has no sanitizer runtime, so these flags have to come after the user's.
+tests/oracle/probe_so-%.o: override CFLAGS += -fno-sanitize=all
+tests_oracle_probe_so_LINK = $(AM_V_CCLD)$(CC) -shared -o $@
 tests_oracle_probe_so_LDADD =
 EXTRA_DIST += tests/oracle/generate.py tests/oracle/matrix.py tests/guest
 

@@ -6,25 +6,62 @@ import opwalk
 sys.path.insert(0, str(opwalk.SOURCE / "tests" / "oracle"))
 import matrix  # noqa: E402
 
-SEEDS = {"amd64": (0, 3), "i386": (2,), "armhf": (0, 1, 2, 3), "mipsel": (1, 2, 3), "mips": (4,),
-         "mips64el": (2, 5), "arm64": (0, 1, 3)}
 
+class Target:
+    """The first seed builds a static program, which is the quickest to run."""
 
-class Oracle(opwalk.Case):
-    def targets(self):
-        for target in SEEDS:
-            with self.subTest(target):
-                if missing := matrix.missing_tools(target):
-                    self.skipTest(f"{', '.join(missing)}: not installed")
-                yield target
+    def setUp(self):
+        if missing := matrix.missing_tools(self.target):
+            self.skipTest(f"not installed: {', '.join(missing)}")
+
+    def judge(self, seeds, *options):
+        results = [matrix.judge_random(self.target, seed, options) for seed in seeds]
+        total, report = matrix.total(self.target, results), "\n".join(map(str, results))
+        self.assertGreater(total.steps, 10000)
+        self.assertGreater(total.counts["signals"], 1)
+        return total, report
 
     def test_random_programs(self):
-        for target in self.targets():
-            results = [matrix.judge_random(target, seed) for seed in SEEDS[target]]
-            total, report = matrix.total(target, results), "\n".join(map(str, results))
-            self.assertGreater(total.counts["signals"], 1)
-            self.assertEqual(total.counts["false"], 0, report)
-            self.assertGreaterEqual(total.percent, matrix.RANDOM_GOAL, report)
+        total, report = self.judge(self.seeds)
+        self.assertEqual(total.counts["false"], 0, report)
+        self.assertGreaterEqual(total.percent, matrix.RANDOM_GOAL, report)
+
+    def test_damaged_stacks_end_as_truncated(self):
+        total, report = self.judge(self.seeds[:1], "--damage-stack=8")
+        self.assertEqual(total.counts["false"], 0, report)
+        self.assertGreater(total.counts["truncated"], total.steps / 10, report)
+
+    def test_damaged_code_is_survived(self):
+        total, report = self.judge(self.seeds[:1], "--damage-code=100")
+        self.assertLess(total.counts["false"], total.steps / 100, report)
+
+
+class Amd64(Target, opwalk.Case):
+    target, seeds = "amd64", (0, 3)
+
+
+class I386(Target, opwalk.Case):
+    target, seeds = "i386", (2,)
+
+
+class Armhf(Target, opwalk.Case):
+    target, seeds = "armhf", (1, 0, 2, 3)
+
+
+class Mipsel(Target, opwalk.Case):
+    target, seeds = "mipsel", (1, 0, 2)
+
+
+class BigEndianMips(Target, opwalk.Case):
+    target, seeds = "mips", (1, 4)
+
+
+class Mips64el(Target, opwalk.Case):
+    target, seeds = "mips64el", (2, 5)
+
+
+class Arm64(Target, opwalk.Case):
+    target, seeds = "arm64", (0, 1, 3)
 
 
 if __name__ == "__main__":
