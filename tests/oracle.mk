@@ -11,7 +11,7 @@ tests_oracle_probe_so_SOURCES = tests/oracle/probe.c tests/oracle/probe.h tests/
 tests_oracle_probe_so_CFLAGS = $(AM_CFLAGS) -fPIC
 # QEMU has no sanitizer runtime, so these flags have to come after the user's.
 tests/oracle/probe_so-%.o: override CFLAGS += -fno-sanitize=all
-tests_oracle_probe_so_LINK = $(AM_V_CCLD)$(CC) -shared -o $@
+tests_oracle_probe_so_LINK = $(CC) -shared -o $@
 tests_oracle_probe_so_LDADD =
 EXTRA_DIST += tests/oracle/generate.py tests/oracle/matrix.py tests/guest
 
