@@ -47,6 +47,13 @@ NEED_HEADER([perfmon/pfmlib.h], [libpfm4-dev])
 NEED_PROGRAM([BPF_CC], [clang], [clang])
 NEED_PROGRAM([BPFTOOL], [bpftool], [bpftool])
 
+AC_C_BIGENDIAN([BPF_TARGET=bpfeb], [BPF_TARGET=bpfel])
+AC_SUBST([BPF_TARGET])
+dnl The hook includes the kernel's and libbpf's headers, from where the C compiler finds them.
+BPF_SYSTEM_INCLUDES=$($CC $CPPFLAGS $CFLAGS -xc -E -v /dev/null 2>&1 |
+  sed -n '/<...> search starts/,/^End/s/^ / -idirafter /p' | tr -d '\n')
+AC_SUBST([BPF_SYSTEM_INCLUDES])
+
 AS_IF([test "$enable_reports" = yes], [
   NEED_HEADER([bfd.h], [binutils-dev])
   NEED_HEADER([libiberty/demangle.h], [libiberty-dev])

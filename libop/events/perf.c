@@ -48,7 +48,7 @@ OpPerfAnswer op_perf_try(const struct perf_event_attr *wanted)
 	return fd >= 0 ? OP_PERF_WORKS : is_denial(errno) ? OP_PERF_DENIED : OP_PERF_LACKING;
 }
 
-static gboolean has_capability(guint capability)
+gboolean op_has_capability(guint capability)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -66,8 +66,8 @@ static char *explain_denial(const struct perf_event_attr *attr, int pid)
 {
 	int level = op_read_number_at(AT_FDCWD, "/proc/sys/kernel/perf_event_paranoid", 2);
 	int needed = pid == -1 ? 0 : attr->exclude_kernel ? 2 : 1;
-	gboolean admin = has_capability(CAP_SYS_ADMIN);
-	gboolean exempt = admin || (level < PARANOID_ADMIN_ONLY && has_capability(CAP_PERFMON));
+	gboolean admin = op_has_capability(CAP_SYS_ADMIN);
+	gboolean exempt = admin || (level < PARANOID_ADMIN_ONLY && op_has_capability(CAP_PERFMON));
 
 	if (!admin && is_probe(attr))
 		return g_strdup("probes need CAP_SYS_ADMIN, whatever kernel.perf_event_paranoid "

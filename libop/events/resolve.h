@@ -58,6 +58,9 @@ typedef enum {
 /* Asks whether the kernel has an event, by opening it disabled. A failure leaves errno set. */
 OpPerfAnswer op_perf_try(const struct perf_event_attr *wanted);
 
+/* Whether this process has a CAP_ in effect. */
+gboolean op_has_capability(guint capability);
+
 /* Whether the event counts nothing under `exclude_kernel`. */
 gboolean op_perf_is_kernel_only(const struct perf_event_attr *attr);
 

@@ -10,7 +10,6 @@
 #define CHUNK_SIZE 65536
 /* So that a process cannot keep the daemon reading. */
 #define MAX_CHUNKS_AT_ONCE 1024
-#define STAT_FIELDS_BEFORE_START_TIME 20
 
 struct OpJitFile {
 	OpFd directory; /* the process's /tmp, held so that a map written at exit can be found */
@@ -25,17 +24,12 @@ struct OpJitFile {
 
 static gint64 read_start_second(guint32 pid)
 {
-	g_autofree char *stat = op_procfs_read(pid, "stat", NULL);
-	const char *field = stat ? strrchr(stat, ')') : NULL;
-	gint64 now = op_clock(CLOCK_REALTIME) / OP_SECOND;
+	guint64 ticks = op_procfs_start_ticks(pid);
+	gint64 age =
+		ticks ? op_clock(CLOCK_BOOTTIME) / OP_SECOND - ticks / sysconf(_SC_CLK_TCK) : 0;
 
-	for (int i = 0; field && i < STAT_FIELDS_BEFORE_START_TIME; i++)
-		field = strchr(field + 1, ' ');
-	gint64 age = field ? op_clock(CLOCK_BOOTTIME) / OP_SECOND -
-	                             g_ascii_strtoull(field, NULL, 10) / sysconf(_SC_CLK_TCK)
-	                   : 0;
-
-	return now - age - 2;
+	/* Each of the three terms is rounded. */
+	return op_clock(CLOCK_REALTIME) / OP_SECOND - age - 2;
 }
 
 OpJitFile *op_jit_file_new(guint32 pid)

@@ -85,6 +85,17 @@ GArray *op_procfs_tree(guint32 pid)
 	return tree;
 }
 
+guint64 op_procfs_start_ticks(guint32 pid)
+{
+	const int fields_after_name = 20;
+	g_autofree char *stat = op_procfs_read(pid, "stat", NULL);
+	const char *field = stat ? strrchr(stat, ')') : NULL;
+
+	for (int i = 0; field && i < fields_after_name; i++)
+		field = strchr(field + 1, ' ');
+	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
+}
+
 char *op_procfs_comm(guint32 tid)
 {
 	gsize size;

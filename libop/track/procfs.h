@@ -13,6 +13,8 @@ GArray *op_procfs_tree(guint32 pid);
 char *op_procfs_read(guint32 pid, const char *name, gsize *size);
 /* The last number on the line `key` of the process's status: "Tgid", "PPid", "NSpid", "Uid". */
 gboolean op_procfs_status(guint32 pid, const char *key, guint32 *value);
+/* When it began, in clock ticks after boot; 0 if it is gone. */
+guint64 op_procfs_start_ticks(guint32 pid);
 /* The thread's name, or NULL. */
 char *op_procfs_comm(guint32 tid);
 

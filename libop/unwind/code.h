@@ -22,6 +22,7 @@ typedef struct {
 	OpTablePlace place;
 	guint32 writer_epoch; /* while it is the writer's, `number` is this image's there */
 	guint32 number;
+	gboolean is_kept; /* it has been offered to the store */
 } OpCode;
 
 /* Takes `image`, which may be NULL. `root` is for debug files. */

@@ -25,5 +25,5 @@ static const struct opw_arch opw_arch_arm64 = {
 	.signal = OPW_ARM64_REGS,
 	.perf = OPW_ARM64_REGS,
 	.core = OPW_ARM64_REGS,
-	.trap = { OPW_ARM64_REGS, .words = 34, .status = 33, .user_mask = 0x1f, .user_value = 0 },
+	.trap = { OPW_ARM64_REGS, .words = 34, .status = 33, .user_mask = 0xf, .user_value = 0 },
 };

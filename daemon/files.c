@@ -1,0 +1,222 @@
+#include "daemon/files.h"
+
+#include <fcntl.h>
+#include <sys/auxv.h>
+#include <sys/stat.h>
+
+#include "libop/base/error.h"
+#include "libop/base/machine.h"
+
+#define DELETED " (deleted)"
+#define MAX_VDSO_SIZE (1 << 20)
+#define IDLE_SWEEPS_BEFORE_CLOSING 8
+#define MAX_IDLE_FILES 256
+
+typedef struct {
+	guint64 device;
+	guint64 inode;
+	const char *path; /* the code's: a hard link is another program to its user */
+	OpCode *code;
+	struct stat status; /* when it was opened */
+	guint idle_sweeps;
+} File;
+
+struct OpFiles {
+	GHashTable *open; /* of File */
+};
+
+static guint hash_file(const void *file)
+{
+	return ((const File *)file)->inode;
+}
+
+static gboolean is_same_file(const void *first, const void *second)
+{
+	const File *a = first, *b = second;
+
+	return a->inode == b->inode && a->device == b->device && strcmp(a->path, b->path) == 0;
+}
+
+static void free_file(void *file)
+{
+	op_code_unref(((File *)file)->code);
+	g_free(file);
+}
+
+OpFiles *op_files_new(void)
+{
+	OpFiles *files = g_new(OpFiles, 1);
+
+	files->open = g_hash_table_new_full(hash_file, is_same_file, free_file, NULL);
+	return files;
+}
+
+void op_files_free(OpFiles *files)
+{
+	g_hash_table_unref(files->open);
+	g_free(files);
+}
+
+static guint64 nanoseconds(struct timespec time)
+{
+	return time.tv_sec * OP_SECOND + time.tv_nsec;
+}
+
+/*
+ * Devices are not compared, because overlayfs and btrfs tell stat() another one. A file that has
+ * been written since it was mapped is no longer the same. Times in the future prove nothing.
+ */
+static gboolean is_as_mapped(const struct stat *status, const OpMapRecord *map, guint64 time)
+{
+	guint64 now = op_clock(CLOCK_REALTIME), mapped = now - (op_clock(CLOCK_MONOTONIC) - time);
+	guint64 changed = nanoseconds(status->st_nlink ? status->st_ctim : status->st_mtim);
+
+	return status->st_ino == map->inode && (changed <= mapped || changed > now);
+}
+
+static int accept_file(int opened, const OpMapRecord *map, guint64 time, struct stat *status)
+{
+	g_auto(OpFd) fd = opened;
+
+	return fd >= 0 && fstat(fd, status) == 0 && is_as_mapped(status, map, time)
+	               ? g_steal_fd(&fd)
+	               : -1;
+}
+
+/* Only root may use map_files. The others need the path, or the process, to be there still. */
+static int open_mapped(guint32 tid, const OpMapRecord *map, const char *path, guint64 time,
+                       struct stat *status)
+{
+	g_autofree char *mapped = g_strdup_printf("/proc/%u/map_files/%" G_GINT64_MODIFIER
+	                                          "x-%" G_GINT64_MODIFIER "x",
+	                                          tid, map->start, map->end);
+	g_autofree char *root = g_strdup_printf("/proc/%u/root", tid);
+	g_autofree char *program = g_strdup_printf("/proc/%u/exe", tid);
+	int fd = accept_file(op_open_regular(mapped, NULL), map, time, status);
+
+	if (fd < 0)
+		fd = accept_file(op_open_regular_in(root, path, NULL), map, time, status);
+	if (fd < 0)
+		fd = accept_file(op_open_regular(program, NULL), map, time, status);
+	if (fd < 0)
+		fd = accept_file(op_open_regular_in("/", path, NULL), map, time, status);
+	return fd;
+}
+
+static gboolean is_elf(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
+static OpCode *remember(OpFiles *files, File *file, OpImage *image)
+{
+	file->code = op_code_new(OP_IMAGE_FILE, file->path, image, NULL);
+	file->path = file->code->info.path;
+	g_hash_table_add(files->open, g_memdup2(file, sizeof(*file)));
+	return op_code_ref(file->code);
+}
+
+/* No file will ever match it, so it gets no names. */
+static OpCode *unreadable(const OpMapRecord *map, const char *path)
+{
+	OpCode *code = op_code_new(OP_IMAGE_FILE, path, NULL, NULL);
+	guint64 origin[] = { map->device, map->inode };
+
+	code->info.identity = op_identity_of_bytes(origin, sizeof(origin));
+	return code;
+}
+
+static OpImage *read_vdso(guint32 tid, const OpMapRecord *map, gboolean is_like_ours)
+{
+	gsize size = MIN(map->end - map->start, MAX_VDSO_SIZE);
+	g_autofree char *path =
+		g_strdup_printf("/proc/%u/mem", is_like_ours ? (guint32)getpid() : tid);
+	g_autofree void *bytes = g_malloc(size);
+	g_auto(OpFd) memory = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t got =
+		pread(memory, bytes, size, is_like_ours ? getauxval(AT_SYSINFO_EHDR) : map->start);
+
+	return got > 0 ? op_image_from_bytes(bytes, got, map->path, NULL) : NULL;
+}
+
+/* The kernel has one vDSO for each word size. */
+static OpCode *open_vdso(OpFiles *files, guint32 tid, const OpMapRecord *map)
+{
+	gboolean is_64_bit = map->start > G_MAXUINT32;
+	File wanted = { .inode = is_64_bit, .path = map->path },
+	     *known = g_hash_table_lookup(files->open, &wanted);
+
+	if (known)
+		return op_code_ref(known->code);
+	OpImage *image = read_vdso(
+		tid, map, is_64_bit == (sizeof(void *) == 8) && getauxval(AT_SYSINFO_EHDR));
+
+	return image ? remember(files, &wanted, image) : unreadable(map, map->path);
+}
+
+static gboolean is_unchanged(const File *file)
+{
+	struct stat status;
+
+	return fstat(op_image_fd(file->code->image), &status) == 0 &&
+	       status.st_size == file->status.st_size &&
+	       nanoseconds(status.st_ctim) == nanoseconds(file->status.st_ctim);
+}
+
+static gboolean is_memory(const char *path)
+{
+	return *path != '/' || g_str_has_prefix(path, "//anon") ||
+	       g_str_has_prefix(path, "/dev/zero") || g_str_has_prefix(path, "/SYSV") ||
+	       g_str_has_prefix(path, "/anon_hugepage");
+}
+
+OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time)
+{
+	if (strcmp(map->path, "[vdso]") == 0)
+		return open_vdso(files, tid, map);
+	if (is_memory(map->path))
+		return NULL;
+	g_autofree char *path = g_strndup(
+		map->path,
+		strlen(map->path) - (g_str_has_suffix(map->path, DELETED) ? strlen(DELETED) : 0));
+	File wanted = { map->device, map->inode, path },
+	     *known = g_hash_table_lookup(files->open, &wanted);
+
+	/* While we hold the file open, no other can get its inode. */
+	if (known && is_unchanged(known) && is_as_mapped(&known->status, map, time)) {
+		known->idle_sweeps = 0;
+		return op_code_ref(known->code);
+	}
+	g_auto(OpFd) fd = open_mapped(tid, map, path, time, &wanted.status);
+
+	if (fd < 0 ? g_str_has_prefix(path, "/memfd:") : !is_elf(fd))
+		return NULL;
+	OpImage *image = fd < 0 ? NULL : op_image_new(g_steal_fd(&fd), path, NULL);
+
+	return image ? remember(files, &wanted, image) : unreadable(map, path);
+}
+
+void op_files_sweep(OpFiles *files)
+{
+	gsize budget = op_machine_is_small() ? 2 << 20 : 24 << 20;
+	guint idle_files = 0;
+	GHashTableIter iter;
+	File *file;
+
+	for (g_hash_table_iter_init(&iter, files->open);
+	     g_hash_table_iter_next(&iter, (void **)&file, NULL);) {
+		gboolean is_idle = file->code->references == 1;
+		gsize size = file->code->unwinder ? op_unwinder_size(file->code->unwinder) : 0;
+
+		file->idle_sweeps = is_idle ? file->idle_sweeps + 1 : 0;
+		if (is_idle && (file->idle_sweeps > IDLE_SWEEPS_BEFORE_CLOSING ||
+		                ++idle_files > MAX_IDLE_FILES))
+			g_hash_table_iter_remove(&iter);
+		else if (size > budget)
+			op_code_trim(file->code);
+		else
+			budget -= size;
+	}
+}

@@ -1,0 +1,16 @@
+/* Opens the files that running processes have mapped, each once, and only the very file. */
+#pragma once
+
+#include "libop/track/record.h"
+#include "libop/unwind/code.h"
+
+typedef struct OpFiles OpFiles;
+
+OpFiles *op_files_new(void);
+void op_files_free(OpFiles *files);
+
+/* For OpProcessHooks. */
+OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time);
+
+/* Closes files that no process has used for a while, and bounds the memory of unwinders. */
+void op_files_sweep(OpFiles *files);

@@ -1,0 +1,47 @@
+/* Loads the hook into the kernel, and attaches it to events. */
+#pragma once
+
+#include "daemon/options.h"
+#include "kernel/hook.h"
+#include "libop/events/resolve.h"
+#include "libop/track/kernel.h"
+
+typedef struct OpHook OpHook;
+
+/* The hook's tables, mapped into the daemon. */
+typedef struct {
+	struct opw_table *rules;
+	guint32 words;
+	struct opw_space *spaces;
+	guint32 space_count;
+	int slots; /* the map from owners to indexes in `spaces` */
+} OpHookTables;
+
+/* Fails, with the reason, where this kernel or this user cannot have the hook. */
+OpHook *op_hook_new(const OpRecordOptions *options, const GPtrArray *events, GError **error);
+void op_hook_free(OpHook *hook);
+
+const OpHookTables *op_hook_tables(const OpHook *hook);
+
+/* Whether perf's own snapshots must serve the samples that fall in the kernel. */
+gboolean op_hook_needs_snapshots(const OpHook *hook);
+
+/* Puts a running process into the scope, or takes it out. */
+gboolean op_hook_add_root(OpHook *hook, guint32 pid, GError **error);
+void op_hook_remove_root(OpHook *hook, guint32 pid);
+
+/* `event` is a PERF_COUNT_SW_BPF_OUTPUT on `cpu`. Misses go to the urgent one. */
+gboolean op_hook_set_output(OpHook *hook, guint32 cpu, gboolean is_urgent, int event,
+                            GError **error);
+
+/* Returns a link that holds the hook on the perf event `fd`, or -1. */
+int op_hook_attach(OpHook *hook, int fd, guint index, OpEventSource source, GError **error);
+
+/* Switches its programs on tracepoints and calls, which no event's state holds back. */
+void op_hook_enable(OpHook *hook, gboolean enable);
+
+/* Adds what the hook has counted since the last call. */
+void op_hook_harvest(OpHook *hook, OpTally *tally);
+
+/* Names the BPF programs that are loaded now. /proc/kallsyms does not tell where they end. */
+void op_hook_name_programs(OpKernel *kernel);

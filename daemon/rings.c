@@ -1,0 +1,271 @@
+#include "daemon/rings.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "libop/base/error.h"
+#include "libop/events/resolve.h"
+
+#define MAX_RECORD 65536
+#define MAX_TASK_RECORD (PATH_MAX + 256)
+#define MIN_RING_BYTES 32768
+/* A short-lived program must be opened while it is still there. */
+#define MAX_WAKE_BYTES (512 << 10)
+
+/*
+ *   kernel                               daemon
+ *   load data_tail  <-----------------.  load-acquire data_head   (pairs with the kernel's smp_wmb)
+ *   write the record                  |  read the records
+ *   smp_wmb; store data_head          '- store-release data_tail  (pairs with the kernel's load)
+ */
+typedef struct {
+	OpFd fd;
+	OpRingKind kind;
+	guint32 cpu;
+	struct perf_event_mmap_page *page;
+	const guint8 *data;
+	gsize size;
+	gulong tail; /* the kernel counts in longs, so these wrap on 32-bit machines */
+	gulong head;
+	gboolean was_full;
+	gulong full_at;
+	OpRecord next;
+	gsize next_size;
+	guint8 *joined; /* for a record that wraps around */
+} Ring;
+
+struct OpRings {
+	OpFd poller;
+	guint count;
+	Ring *rings;
+	Ring **heap; /* those with a record to give, earliest first */
+	guint heap_count;
+};
+
+void op_rings_prepare_attr(struct perf_event_attr *attr)
+{
+	attr->size = sizeof(*attr);
+	attr->sample_type |= PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_TID | PERF_SAMPLE_TIME;
+	attr->sample_id_all = 1;
+	attr->use_clockid = 1;
+	attr->clockid = CLOCK_MONOTONIC;
+}
+
+static void close_rings(OpRings *rings)
+{
+	for (; rings->count > 0; rings->count--) {
+		Ring *ring = &rings->rings[rings->count - 1];
+
+		if (ring->page != MAP_FAILED)
+			munmap(ring->page, getpagesize() + ring->size);
+		op_fd_close(&ring->fd);
+		g_free(ring->joined);
+	}
+}
+
+void op_rings_free(OpRings *rings)
+{
+	close_rings(rings);
+	op_fd_close(&rings->poller);
+	g_free(rings->rings);
+	g_free(rings->heap);
+	g_free(rings);
+}
+
+/* The ring belongs to an event that does nothing, and so outlives any task. */
+static gboolean open_ring(OpRings *rings, guint32 cpu, OpRingKind kind, const OpRingSizes *sizes,
+                          GError **error)
+{
+	Ring *ring = &rings->rings[rings->count++];
+	gsize size = sizes->bytes[kind];
+	struct perf_event_attr attr = { .type = PERF_TYPE_SOFTWARE,
+		                        .config = PERF_COUNT_SW_DUMMY,
+		                        .disabled = 1,
+		                        .exclude_kernel = 1,
+		                        .watermark = 1,
+		                        .wakeup_watermark = MIN(size / 4, MAX_WAKE_BYTES) };
+
+	if (kind == OP_RING_SAMPLES && sizes->watershed && sizes->watershed < size)
+		attr.wakeup_watermark = size - sizes->watershed;
+	op_rings_prepare_attr(&attr);
+	*ring = (Ring){
+		.fd = op_perf_open(&attr, sizes->pid, cpu, 0), kind, cpu, MAP_FAILED, .size = size
+	};
+	if (ring->fd < 0)
+		return op_perf_explain(&attr, sizes->pid, "any event", error);
+	ring->page =
+		mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, ring->fd, 0);
+	if (ring->page == MAP_FAILED)
+		return op_fail_errno(error, "cannot map the sample rings; raise ulimit -l or "
+		                            "kernel.perf_event_mlock_kb");
+	ring->data = (const guint8 *)ring->page + getpagesize();
+	if (epoll_ctl(rings->poller, EPOLL_CTL_ADD, ring->fd,
+	              &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) < 0)
+		return op_fail_errno(error, "cannot watch the sample rings");
+	return TRUE;
+}
+
+static gboolean open_rings(OpRings *rings, const GArray *cpus, const OpRingSizes *sizes,
+                           GError **error)
+{
+	for (guint i = 0; i < cpus->len * OP_RINGS; i++) {
+		if (!open_ring(rings, g_array_index(cpus, guint32, i / OP_RINGS), i % OP_RINGS,
+		               sizes, error))
+			return FALSE;
+	}
+	return TRUE;
+}
+
+OpRings *op_rings_new(const GArray *cpus, OpRingSizes sizes, GError **error)
+{
+	OpRings *rings = g_new0(OpRings, 1);
+	gsize least = MAX(MIN_RING_BYTES, getpagesize());
+	g_autoptr(GError) failure = NULL;
+
+	rings->poller = epoll_create1(EPOLL_CLOEXEC);
+	rings->rings = g_new(Ring, cpus->len * OP_RINGS);
+	rings->heap = g_new(Ring *, cpus->len * OP_RINGS);
+	while (!open_rings(rings, cpus, &sizes, &failure)) {
+		gboolean is_too_large = rings->rings[rings->count - 1].fd >= 0 &&
+		                        sizes.bytes[OP_RING_SAMPLES] > least;
+
+		if (!is_too_large) {
+			g_propagate_error(error, g_steal_pointer(&failure));
+			op_rings_free(rings);
+			return NULL;
+		}
+		g_clear_error(&failure);
+		close_rings(rings);
+		sizes.bytes[OP_RING_SAMPLES] /= 2;
+		sizes.bytes[OP_RING_TASKS] =
+			CLAMP(sizes.bytes[OP_RING_SAMPLES] / 4, least, sizes.bytes[OP_RING_TASKS]);
+	}
+	return rings;
+}
+
+gsize op_rings_sample_bytes(const OpRings *rings)
+{
+	return rings->rings[OP_RING_SAMPLES].size;
+}
+
+int op_rings_fd(const OpRings *rings)
+{
+	return rings->poller;
+}
+
+gboolean op_rings_connect(OpRings *rings, guint index, OpRingKind kind, int event, GError **error)
+{
+	if (ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, rings->rings[index * OP_RINGS + kind].fd) < 0)
+		return op_fail_errno(error, "cannot connect an event to its ring");
+	return TRUE;
+}
+
+/* A 32-bit machine has no 64-bit atomics, and needs only the low halves of these counters. */
+static gulong *low_half(__u64 *counter)
+{
+	return (gulong *)counter + (G_BYTE_ORDER == G_BIG_ENDIAN && sizeof(gulong) == 4);
+}
+
+static gulong load_head(Ring *ring)
+{
+	return __atomic_load_n(low_half(&ring->page->data_head), __ATOMIC_ACQUIRE);
+}
+
+/*
+ * The kernel tells of lost records only with the next one that fits, which is too late for the
+ * samples in between. So a ring counts as having lost some if it was ever nearly full.
+ */
+static void release_record(Ring *ring, const OpRingReader *reader)
+{
+	if (ring->kind == OP_RING_TASKS && !ring->was_full) {
+		ring->full_at = load_head(ring);
+		ring->was_full = ring->full_at - ring->tail > ring->size - MAX_TASK_RECORD;
+	}
+	ring->tail += ring->next_size;
+	/* Under a 64-bit kernel the high half counts too. */
+	__u64 wide_tail = ring->page->data_tail + ring->next_size;
+
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	*(volatile __u64 *)&ring->page->data_tail = wide_tail;
+	if (ring->was_full && ring->tail == ring->full_at) {
+		ring->was_full = FALSE;
+		reader->record(reader->data,
+		               &(OpRecord){ .kind = OP_RECORD_LOST, .time = ring->next.time },
+		               ring->kind);
+	}
+}
+
+/* Decodes the next record, if there is one up to `time`. */
+static gboolean peek(Ring *ring, guint64 time, const OpRingReader *reader)
+{
+	if (ring->tail == ring->head)
+		return FALSE;
+	gsize at = ring->tail & (ring->size - 1), before_end = ring->size - at;
+	const struct perf_event_header *header = (const void *)(ring->data + at);
+
+	ring->next_size = header->size;
+	if (ring->next_size > before_end) {
+		ring->joined = ring->joined ? ring->joined : g_malloc(MAX_RECORD);
+		memcpy(ring->joined, header, before_end);
+		memcpy(ring->joined + before_end, ring->data, ring->next_size - before_end);
+		header = (const void *)ring->joined;
+	}
+	const struct perf_event_attr *attr = reader->attributes(
+		reader->data,
+		header->type == PERF_RECORD_SAMPLE ? *(const guint64 *)(header + 1) : 0);
+
+	if (!op_record_parse(op_bytes(header, ring->next_size, G_BYTE_ORDER == G_BIG_ENDIAN), attr,
+	                     &ring->next) ||
+	    (ring->kind == OP_RING_TASKS && ring->next.kind == OP_RECORD_LOST))
+		ring->next.kind = OP_RECORD_OTHER;
+	ring->next.cpu = ring->cpu;
+	return ring->next.time <= time;
+}
+
+static void sift_down(OpRings *rings, guint at)
+{
+	Ring **heap = rings->heap, *moving = heap[at];
+
+	for (guint child; (child = 2 * at + 1) < rings->heap_count; at = child) {
+		child += child + 1 < rings->heap_count &&
+		         heap[child + 1]->next.time < heap[child]->next.time;
+		if (moving->next.time <= heap[child]->next.time)
+			break;
+		heap[at] = heap[child];
+	}
+	heap[at] = moving;
+}
+
+/*
+ * Whatever a sample depends on (a fork, an exec, a mapping) was in its ring before the sample was
+ * taken. So it is enough that all heads are read after `time`.
+ */
+void op_rings_drain(OpRings *rings, guint64 time, const OpRingReader *reader)
+{
+	struct epoll_event woken[16];
+
+	/* Forgets the wake-ups that this answers. */
+	while (epoll_wait(rings->poller, woken, G_N_ELEMENTS(woken), 0) == G_N_ELEMENTS(woken))
+		continue;
+	rings->heap_count = 0;
+	for (Ring *ring = rings->rings; ring < rings->rings + rings->count; ring++) {
+		ring->head = load_head(ring);
+		if (peek(ring, time, reader))
+			rings->heap[rings->heap_count++] = ring;
+	}
+	for (guint i = rings->heap_count / 2; i-- > 0;)
+		sift_down(rings, i);
+	while (rings->heap_count) {
+		Ring *ring = rings->heap[0];
+
+		if (ring->next.kind != OP_RECORD_OTHER)
+			reader->record(reader->data, &ring->next, ring->kind);
+		release_record(ring, reader);
+		if (!peek(ring, time, reader))
+			rings->heap[0] = rings->heap[--rings->heap_count];
+		sift_down(rings, 0);
+	}
+}

@@ -1,0 +1,85 @@
+/* The hook's memory. The daemon sets every size before loading. */
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "kernel/hook.h"
+
+#define CACHE_BITS 12
+#define MAX_TRAP_WORDS 48
+
+/* Two pages of the user's stack, the even one and the odd one. */
+struct window {
+	struct {
+		u64 start;
+		u64 size;
+	} halves[2];
+	u8 bytes[3 * OPW_PAGE_SIZE]; /* the third is for the verifier, which adds the worst cases */
+};
+
+struct cached_rule {
+	u64 pc;
+	u32 stamp;
+	struct opw_rule rule;
+};
+
+struct scratch {
+	struct cached_rule cache[1 << CACHE_BITS];
+	struct opw_abi abi;
+	u32 stamp;
+	u32 slot;
+	u32 is_compat;
+	u32 record_size;
+	u32 copied;
+	u32 absent;
+	u32 users;
+	u64 since_sample; /* events, of a tracepoint or a call */
+	struct opw_cursor cursor;
+	u64 trap[64];
+	u32 narrow_trap[MAX_TRAP_WORDS];
+	struct window window;
+	union {
+		struct opw_sample sample;
+		struct {
+			struct opw_sample header;
+			u64 words[(OPW_MAX_RECORD + OPW_PAGE_SIZE) / 8];
+		};
+		u8 bytes[OPW_MAX_RECORD + OPW_PAGE_SIZE];
+	} record;
+};
+
+struct task {
+	u64 owner; /* the number of its address space */
+	u32 slot;  /* where `spaces` last had that */
+	u32 unused;
+};
+
+const volatile struct opw_settings settings;
+struct opw_arch arches[2]; /* the kernel's, and that of its 32-bit programs */
+u64 periods[OPW_MAX_EVENTS];
+bool is_tracing;
+
+#define MAP(name, kind, key_bytes, value_bytes, flags)                                             \
+	struct {                                                                                   \
+		__uint(type, kind);                                                                \
+		__uint(key_size, key_bytes);                                                       \
+		__uint(value_size, value_bytes);                                                   \
+		__uint(map_flags, flags);                                                          \
+		__uint(max_entries, 1);                                                            \
+	} name SEC(".maps")
+
+/* By CPU and event. A per-CPU map would hold only 32 KiB. */
+MAP(scratches, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct scratch), 0);
+MAP(counters, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_counters), BPF_F_MMAPABLE);
+/* Two for each CPU, which write to one ring; the second also wakes the daemon. */
+MAP(outputs, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 4, 0);
+MAP(rules, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_table), BPF_F_MMAPABLE);
+MAP(spaces, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_space), BPF_F_MMAPABLE);
+/* From the number of an address space to its index in `spaces`. */
+MAP(slots, BPF_MAP_TYPE_HASH, 8, 4, 0);
+/* By the address of the task_struct, which is all that is known of a task without BTF. */
+MAP(tasks, BPF_MAP_TYPE_HASH, 8, sizeof(struct task), 0);
+MAP(roots, BPF_MAP_TYPE_HASH, 4, 1, 0);
+MAP(cgroup, BPF_MAP_TYPE_CGROUP_ARRAY, 4, 4, 0);

@@ -1,0 +1,96 @@
+/* What the hook and the daemon share: the hook's settings, its tables, and its ring's records. */
+#pragma once
+
+#include "kernel/cursor.h"
+#include "kernel/table.h"
+
+#define OPW_MAX_EVENTS 16
+#define OPW_MAX_KERNEL_FRAMES 128
+
+enum opw_scope {
+	OPW_SCOPE_ALL,
+	OPW_SCOPE_TREE, /* the processes in the map `roots`, and all that they start */
+	OPW_SCOPE_CGROUP,
+};
+
+/* Fixed before the hook is loaded, so that the verifier drops the code that does not apply. */
+struct opw_settings {
+	u64 pid_namespace_device; /* both 0 in the initial namespace */
+	u64 pid_namespace_inode;
+	u32 scope;
+	u32 event_count;
+	u32 frame_limit; /* of user frames */
+	u32 word_mask;   /* of the rule table */
+	u32 snapshot_pages;
+	u32 trap_word_size;
+	u32 trap_words;
+	u32 has_btf; /* without it, perf itself takes the samples that fall in the kernel */
+};
+
+/* One executable mapping. The hook ignores it unless `check` fits, so it never sees half of one. */
+struct opw_mapping {
+	u64 start;
+	u32 pages;     /* 0 ends the list */
+	u32 directory; /* the rule table's word for the first page */
+	u32 check;
+	u32 unused;
+};
+
+#define OPW_SPACE_MAPPINGS 64
+
+/*
+ * The mappings that the daemon has published for one address space. The hook numbers address
+ * spaces itself, anew at each fork and exec, so no process ever meets another's table.
+ */
+struct opw_space {
+	u64 owner;
+	u32 stamp; /* new for each filling, and tags the hook's cached rules; 0 withdraws it */
+	u32 is_compat;
+	struct opw_mapping mappings[OPW_SPACE_MAPPINGS];
+};
+
+OPW_INLINE u32 opw_mapping_check(u64 start, u32 pages, u32 directory, u32 stamp)
+{
+	return ((u32)start ^ (u32)(start >> 32)) + pages * 0x9e3779b1 + directory * 0x85ebca6b +
+	       stamp * 0xc2b2ae35;
+}
+
+/* For each CPU and event. */
+struct opw_counters {
+	u64 events;    /* of a tracepoint or a call, in scope */
+	u64 busy;      /* samples lost because the hook was preempted by itself */
+	u64 untracked; /* tasks that found the table full; kept under event 0 */
+	u64 unused[5];
+};
+
+/*
+ * A sample in the ring:
+ *
+ *   struct opw_sample | kernel pcs | user pcs | struct opw_snapshot | stack bytes
+ *                                               `---- only if end is OPW_WALKING ----'
+ */
+struct opw_sample {
+	u32 size; /* perf's, of all that follows it */
+	u32 stamp;
+	u64 owner;
+	u64 period;
+	u16 kernel_count;
+	u16 user_count;
+	u8 event;
+	u8 end;
+	u8 in_kernel;
+	u8 unused;
+};
+
+/* Marks a user pc that no call leads to. */
+#define OPW_PC_NOT_A_CALL (1ULL << 63)
+
+#define OPW_SNAPSHOT_PAGES 16
+#define OPW_MAX_RECORD 65472 /* perf's limit, less its own header */
+
+/* The stack from `start` to the end of its page, then those of the next pages that are present. */
+struct opw_snapshot {
+	struct opw_cursor cursor;
+	u64 start;
+	u64 present; /* a bit for each page, from that of `start` */
+};
