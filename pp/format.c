@@ -3,10 +3,7 @@
 #include "libop/base/error.h"
 
 static const OpFormat *const formats[] = {
-	&op_format_folded,
-	&op_format_pprof,
-	&op_format_callgrind,
-	&op_format_json,
+	&op_format_folded, &op_format_html, &op_format_pprof, &op_format_callgrind, &op_format_json,
 };
 
 const OpFormat *op_format_find(const char *name, GError **error)

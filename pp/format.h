@@ -57,6 +57,7 @@ extern const OpFormat op_format_xml;
 extern const OpFormat op_format_tree;
 extern const OpFormat op_format_health;
 extern const OpFormat op_format_folded;
+extern const OpFormat op_format_html;
 extern const OpFormat op_format_pprof;
 extern const OpFormat op_format_callgrind;
 extern const OpFormat op_format_json;

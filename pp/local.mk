@@ -12,6 +12,7 @@ opreport_SOURCES += pp/folded.c pp/health.c pp/summary.c pp/symbol-table.c pp/tr
 opreport_SOURCES += pp/callgrind.c pp/json.c pp/pprof.c
 nodist_opreport_SOURCES = pp/pprof.pb-c.c pp/pprof.pb-c.h
 opreport_LDADD = $(REPORT_LIBS) $(PROTOBUF_LIBS) $(YAJL_LIBS)
+include pp/html/local.mk
 
 EXTRA_DIST += pp/pprof.proto
 CLEANFILES += pp/pprof.pb-c.c pp/pprof.pb-c.h

@@ -1,3 +1,3 @@
 check_PROGRAMS += tests/unit/events
-TESTS += tests/system/test_ocount.py tests/system/test_ophelp.py
+TESTS += tests/system/test_html.py tests/system/test_ocount.py tests/system/test_ophelp.py
 EXTRA_DIST += tests/programs/touch-pages.c

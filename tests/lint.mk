@@ -4,8 +4,8 @@ SOURCE_FOLDERS = bench daemon kernel libop pp tests
 find_sources = $(shell cd $(srcdir) && find $(SOURCE_FOLDERS) -name '$(1)' | sort)
 TIDY = clang-tidy --quiet --config-file=$(srcdir)/.clang-tidy
 
-.PHONY: lint lint-format lint-shell lint-tidy
-lint: lint-format lint-shell lint-tidy
+.PHONY: lint lint-format lint-shell lint-tidy lint-types
+lint: lint-format lint-shell lint-tidy lint-types
 
 lint-format:
 	$(AM_V_at)cd $(srcdir) && clang-format --dry-run --Werror \
@@ -15,6 +15,9 @@ lint-shell:
 	$(AM_V_at)cd $(srcdir) && grep -rlE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' \
 		--exclude-dir='build*' --exclude-dir=autom4te.cache --exclude-dir=.git \
 		--exclude='configure*' . | xargs shellcheck --external-sources
+
+lint-types:
+	$(AM_V_at)tsc --project $(srcdir)/pp/html/jsconfig.json
 
 lint-tidy: $(BUILT_SOURCES)
 	$(AM_V_at)$(MAKE) $(addprefix lint-tidy/,$(call find_sources,*.c))

@@ -3,6 +3,9 @@
 #include <errno.h>
 #include <unistd.h>
 
+#undef op_fail
+#undef op_fail_errno
+
 G_DEFINE_QUARK(opwalk, op_error)
 
 gboolean op_fail(GError **error, const char *format, ...)
