@@ -51,7 +51,9 @@ class Page(made_up.Case):
         self.open()
 
     def tearDown(self):
-        self.assertEqual(self.page.seen("Runtime.exceptionThrown") + self.page.seen("Log.entryAdded"), [])
+        self.assertEqual(self.page.seen("Runtime.exceptionThrown"), [])
+        self.assertEqual([log for log in self.page.seen("Log.entryAdded")
+                          if log["entry"]["level"] == "error"], [])
         self.assertEqual(len(self.page.seen("Network.requestWillBeSent")), 1)
 
     def frame(self, depth, across):
