@@ -39,5 +39,6 @@ include events/local.mk
 include daemon/local.mk
 include pp/local.mk
 include pp/import/local.mk
+include pp/archive/local.mk
 include tests/local.mk
 include bench/local.mk

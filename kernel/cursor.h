@@ -22,6 +22,7 @@ enum opw_end {
 	OPW_END_EXEC_OR_EXIT,  /* the address space was being replaced or torn down */
 	OPW_END_REMAPPED,      /* walked with the rules of code that had been replaced */
 	OPW_END_NO_USER_STACK, /* the kernel offers none */
+	OPW_END_CHAIN_BROKEN,  /* the kernel's chain of frame pointers stopped short */
 	OPW_ENDS,
 	OPW_WALKING = 0xff
 };

@@ -416,7 +416,7 @@ static void prepare(Adder *adder)
 }
 
 gboolean op_model_add_block(OpModel *model, OpSideIndex side, const OpBlock *block,
-                            const GArray *spans, GError **error)
+                            const GArray *spans, guint8 *selected, GError **error)
 {
 	const OpQuery *query = model->profile.query;
 	g_auto(Adder) adder = { model, block, query, query->sides[side].spec, side };
@@ -427,8 +427,12 @@ gboolean op_model_add_block(OpModel *model, OpSideIndex side, const OpBlock *blo
 			return FALSE;
 	}
 	prepare(&adder);
-	for (guint i = 0; i < block->sample_count; i++)
-		model->rejected[side][add_sample(&adder, &block->samples[i], spans)]++;
+	for (guint i = 0; i < block->sample_count; i++) {
+		guint objection = add_sample(&adder, &block->samples[i], spans);
+
+		model->rejected[side][objection]++;
+		selected[i] = objection == OP_TAGS;
+	}
 	if (adder.pending)
 		settle_arcs(&adder);
 	return TRUE;

@@ -30,6 +30,7 @@ const char *op_end_name(enum opw_end end)
 		[OPW_END_EXEC_OR_EXIT] = "exec or exit",
 		[OPW_END_REMAPPED] = "code replaced",
 		[OPW_END_NO_USER_STACK] = "no user stack",
+		[OPW_END_CHAIN_BROKEN] = "end of frame pointers",
 	};
 
 	return names[end] ? names[end] : "other";

@@ -277,6 +277,7 @@ static gboolean read_samples(Loader *loader, guint number, GError **error)
 {
 	OpModel *model = loader->model;
 	const Input *input = &g_array_index(loader->inputs, Input, number);
+	const OpObserver *observer = model->profile.query->observer;
 	g_autoptr(OpReader) reader = op_reader_open(input->source->path, error);
 	const OpBlock *block;
 	OpReadResult result;
@@ -285,14 +286,19 @@ static gboolean read_samples(Loader *loader, guint number, GError **error)
 		return FALSE;
 	op_reader_limit(reader, input->hull.from, input->hull.to);
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
+		g_autofree guint8 *selected = g_malloc(block->sample_count);
+
 		note_run(model, input->side, &block->run);
 		if (!add_tally(model, input->side, &block->run, &block->tally, error) ||
-		    !op_model_add_block(model, input->side, block, input->spans, error))
+		    !op_model_add_block(model, input->side, block, input->spans, selected, error) ||
+		    (observer &&
+		     !observer->block(observer->data, input->source, block, selected, error)))
 			return FALSE;
 		show_progress(loader, number + op_reader_progress(reader));
 	}
 	add_damage(&model->profile.sides[input->side].health, op_reader_damage(reader));
-	return result == OP_READ_END;
+	return result == OP_READ_END &&
+	       (!observer || observer->end(observer->data, op_reader_damage(reader), error));
 }
 
 static void announce_directory(const OpQuery *query)

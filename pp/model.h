@@ -67,7 +67,7 @@ static inline const OpModelFunction *op_model_function_at(const OpModel *model, 
 
 /* block.c: adds the samples of `block` that lie in `spans` (OpSpan) and pass the filters. */
 gboolean op_model_add_block(OpModel *model, OpSideIndex side, const OpBlock *block,
-                            const GArray *spans, GError **error);
+                            const GArray *spans, guint8 *selected, GError **error);
 
 /* load.c: the profile's number for an event, or OP_ANY with the filter that objects. */
 gboolean op_model_event(OpModel *model, OpSideIndex side, const OpEventInfo *info, guint32 *event,

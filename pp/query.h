@@ -3,6 +3,7 @@
 
 #include <popt.h>
 
+#include "libop/samples/reader.h"
 #include "libop/symbols/symbols.h"
 
 /* For POPT_ARG_INCLUDE_TABLE. op_query_new() reads what they stored. */
@@ -39,6 +40,16 @@ typedef struct {
 	char *root;         /* --root or the archive; may be NULL */
 } OpSelection;
 
+/* For a tool that wants the selected samples themselves, as they are loaded. */
+typedef struct {
+	/* `selected` has a flag for each sample. */
+	gboolean (*block)(void *data, const OpSource *source, const OpBlock *block,
+	                  const guint8 *selected, GError **error);
+	/* After the last block of a source. */
+	gboolean (*end)(void *data, const OpDamage *damage, GError **error);
+	void *data;
+} OpObserver;
+
 typedef struct {
 	OpSelection sides[OP_SIDES];
 	guint side_count;
@@ -58,6 +69,7 @@ typedef struct {
 	gboolean inlines;
 	gboolean quiet; /* no progress, and no note of which directory is read */
 	GRegex *focus;  /* keeps the stacks with a matching function; the query frees it */
+	const OpObserver *observer;
 } OpQuery;
 
 /* `words` is the profile specification. Finds the sessions, but reads no samples. */

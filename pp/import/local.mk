@@ -11,5 +11,6 @@ libopreport_a_SOURCES += pp/import/core.c pp/import/core-code.c pp/import/core-c
 if REPORTS
 bin_PROGRAMS += opimport
 endif
+dist_man_MANS += docs/man/opimport.1
 opimport_SOURCES = pp/import/opimport.c
 opimport_LDADD = $(REPORT_LIBS)

@@ -19,6 +19,7 @@ typedef struct {
 	OpImport *import;
 	OpPerfHeader *header;
 	OpPerfCodes *codes;
+	OpRuleTable *rules;
 	OpProcesses *processes;
 	GHashTable *seen_processes; /* whose perf map has been looked for */
 	GArray *kernel_maps;        /* OpMapRecord, like the next; both until the first sample */
@@ -194,6 +195,18 @@ static void read_perf_map(Importer *importer, OpProcess *process)
 		                    op_bytes(text, size, FALSE), 0, G_MAXUINT64);
 }
 
+/* A chain of frame pointers is whole only if it ends where the thread began. */
+static enum opw_end end_of_chain(Importer *importer, const OpProcess *process)
+{
+	guint64 pc = importer->stack.user[importer->stack.user_count - 1];
+	const OpMapping *mapping = op_space_find(process->space, pc);
+	const struct opw_rule *rule = mapping ? op_rule_table_find(importer->rules, mapping->code,
+	                                                           op_mapping_offset(mapping, pc))
+	                                      : NULL;
+
+	return rule && rule->kind == OPW_RULE_ENTRY ? OPW_END_ENTRY : OPW_END_CHAIN_BROKEN;
+}
+
 static gboolean add_sample(Importer *importer, const OpRecord *record, guint event, GError **error)
 {
 	const struct perf_event_attr *attr = &importer->header->events[event].attr;
@@ -217,6 +230,8 @@ static gboolean add_sample(Importer *importer, const OpRecord *record, guint eve
 	op_tracker_unwind(importer->tracker, task->process, record, attr, &importer->stack);
 	if (!(attr->sample_type & (PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_STACK_USER)))
 		importer->stack.end = OPW_END_DEPTH_CHOSEN;
+	else if (importer->stack.end == OPW_END_IMPORTED)
+		importer->stack.end = end_of_chain(importer, task->process);
 	op_tracker_store(importer->tracker, task, sample, &importer->stack);
 	return op_import_make_room(importer->writer, error);
 }
@@ -272,8 +287,14 @@ static gboolean import_file(OpImport *import, const OpInput *input, GError **err
 	g_autoptr(GArray) kernel_maps = g_array_new(FALSE, FALSE, sizeof(OpMapRecord));
 	g_autoptr(GArray) kernel_symbols = g_array_new(FALSE, FALSE, sizeof(OpMapRecord));
 	g_autoptr(GStringChunk) strings = g_string_chunk_new(1024);
-	Importer importer = { import,         header,      codes,          NULL,
-		              seen_processes, kernel_maps, kernel_symbols, strings };
+	Importer importer = { .import = import,
+		              .header = header,
+		              .codes = codes,
+		              .rules = rules,
+		              .seen_processes = seen_processes,
+		              .kernel_maps = kernel_maps,
+		              .kernel_symbols = kernel_symbols,
+		              .strings = strings };
 
 	memset(importer.event_numbers, NO_EVENT, sizeof(importer.event_numbers));
 	importer.processes = op_processes_new(&(OpProcessHooks){
