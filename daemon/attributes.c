@@ -107,7 +107,7 @@ gboolean op_attr_has_snapshots(void)
 	struct perf_event_attr attr = software(PERF_COUNT_SW_CPU_CLOCK);
 
 	attr.exclude_kernel = 1;
-	ask_for_snapshots(&attr, MAX_SNAPSHOT_BYTES);
+	ask_for_snapshots(&attr, G_MAXSIZE);
 	int cause = probe(attr);
 
 	return cause == 0 || cause == EACCES || cause == EPERM;
