@@ -27,7 +27,7 @@ typedef struct {
 	const OpProfileImage **images;
 	ThreadState *threads;
 	OpChain *chains;
-	guint32 *nodes;   /* the model's, plus 1: for complete stacks, then for truncated ones */
+	guint32 *nodes;   /* with OP_STACKS_WHOLE, the model's plus 1: complete, then truncated */
 	guint32 *path;    /* scratch */
 	guint8 *focused;  /* for each node, with --focus */
 	Pending *pending; /* for each node, with OP_STACKS_PAIRS */
@@ -343,7 +343,7 @@ static void add_own_time(Adder *adder, const OpSample *sample, OpAmount amount)
 	gboolean is_runnable = sample->flags & OP_SAMPLE_RUNNABLE;
 	guint32 node;
 
-	if (adder->model->profile.needs.stacks != OP_STACKS_WHOLE) {
+	if (!adder->nodes) {
 		node = intern_node(adder, OP_NO_NODE, innermost_at(adder, sample->stack));
 	} else {
 		node = whole_stack(adder, sample->stack, is_truncated);

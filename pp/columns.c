@@ -112,6 +112,7 @@ OpColumns *op_columns_new(const OpProfile *profile, gboolean for_xml, GError **e
 
 		op_set_intern(&found, &column);
 	}
+	g_assert(found.items);
 	if (found.count > MAX_COLUMNS) {
 		op_fail(error,
 		        "The table would have %u columns, and %d is the most. Choose some with "

@@ -1,4 +1,6 @@
 /* opreport --health: how far a profile can be trusted, as `key: value` lines. */
+#include <math.h>
+
 #include "libop/base/text.h"
 #include "pp/format.h"
 #include "pp/output.h"
@@ -62,13 +64,13 @@ static void append_event(GString *text, const OpProfile *profile, guint event)
 		append_count(text, "microseconds runnable", label, total->runnable);
 		return;
 	}
-	append_count(text, "sampled total", label, total->amount.weight + 0.5);
+	append_count(text, "sampled total", label, round(total->amount.weight));
 	if (!total->running || side->health.is_partial)
 		return;
 	append_count(text, "total", label, total->exact);
 	if (total->running < total->enabled)
 		append_count(text, "scaled total", label,
-		             (double)total->exact * total->enabled / total->running + 0.5);
+		             round((double)total->exact * total->enabled / total->running));
 }
 
 static gboolean write_health(const OpProfile *profile, const OpView *view G_GNUC_UNUSED, FILE *out,

@@ -205,6 +205,8 @@ static gboolean survey(Loader *loader, OpSideIndex index, const OpSource *source
 		input.hull.from = MIN(input.hull.from, g_array_index(input.spans, OpSpan, i).from);
 		input.hull.to = MAX(input.hull.to, g_array_index(input.spans, OpSpan, i).to);
 	}
+	/* What a recorder appends from now on may have names that the first pass will not see. */
+	input.hull.to = MIN(input.hull.to, MAX(session.to, session.to + 1));
 	g_array_append_val(loader->inputs, input);
 
 	OpSpan *recorded = &loader->model->recorded[index];

@@ -5,6 +5,7 @@ libopreport_a_SOURCES += pp/block.c pp/explain.c pp/load.c pp/model.c pp/model.h
 
 if REPORTS
 bin_PROGRAMS += opreport
+dist_man_MANS += docs/man/opreport.1
 endif
 opreport_SOURCES = pp/opreport.c pp/columns.c pp/columns.h pp/format.c pp/format.h pp/listing.c \
 	pp/listing.h pp/watch.c pp/watch.h

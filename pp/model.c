@@ -1,6 +1,8 @@
 /* Turns recorded images and frames into the model's, asking for each distinct address once. */
 #include "pp/model.h"
 
+#include <math.h>
+
 typedef struct {
 	const OpProfileImage *image;
 	const char *name;
@@ -199,7 +201,7 @@ static void append_chain(OpModel *model, const OpProfileImage *image, guint64 of
 		const OpSourceFrame *place = model->source->len ? &places[i] : NULL;
 
 		if (i < inlined) {
-			function.name = op_model_string(model, place->function);
+			function.name = op_model_string(model, places[i].function);
 			function.is_inlined = TRUE;
 		}
 
@@ -334,7 +336,7 @@ guint64 op_profile_event_count(const OpProfile *profile, guint event)
 
 	if (info->count || info->is_timer || !total->amount.count)
 		return info->count;
-	return total->amount.weight / multiplexing_scale(total) / total->amount.count + 0.5;
+	return round(total->amount.weight / multiplexing_scale(total) / total->amount.count);
 }
 
 OpSourceFrame op_function_source(const OpFunction *function)

@@ -1,5 +1,6 @@
 #include "pp/when.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "libop/base/error.h"
@@ -24,7 +25,7 @@ static gboolean parse_duration(const char *text, guint64 *nanoseconds)
 	for (gsize i = 0; i < G_N_ELEMENTS(units); i++) {
 		if (g_ascii_strcasecmp(end, units[i].suffix) == 0 &&
 		    value * units[i].seconds <= MAX_SECONDS) {
-			*nanoseconds = value * units[i].seconds * SECOND + 0.5;
+			*nanoseconds = round(value * units[i].seconds * SECOND);
 			return TRUE;
 		}
 	}
