@@ -2,7 +2,8 @@
 # The engine under the recording commands.
 noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = daemon/attach.c daemon/attributes.c daemon/attributes.h daemon/capture.c \
-	daemon/capture.h daemon/cpus.c daemon/cpus.h daemon/drain.c daemon/files.c daemon/files.h \
+	daemon/capture.h daemon/control.c daemon/control.h daemon/daemonrc.c daemon/daemonrc.h \
+	daemon/cpus.c daemon/cpus.h daemon/drain.c daemon/files.c daemon/files.h \
 	daemon/hook.c daemon/hook.h daemon/launch.c daemon/launch.h daemon/options.h daemon/pager.c \
 	daemon/pager.h daemon/recorder.c daemon/recorder.h daemon/recorder-private.h daemon/rings.c \
 	daemon/rings.h daemon/scope.c daemon/scope.h daemon/settings.c daemon/settings.h \
@@ -12,3 +13,11 @@ DAEMON_LIBS = libdaemon.a $(BPF_LIBS) $(OP_LIBS)
 bin_PROGRAMS += operf
 operf_SOURCES = daemon/operf.c
 operf_LDADD = $(DAEMON_LIBS)
+
+bin_PROGRAMS += oprofiled
+oprofiled_SOURCES = daemon/oprofiled.c
+oprofiled_LDADD = $(DAEMON_LIBS)
+
+bin_PROGRAMS += opcontrol
+opcontrol_SOURCES = daemon/opcontrol.c daemon/opcontrol.h daemon/opcontrol-actions.c
+opcontrol_LDADD = $(DAEMON_LIBS)

@@ -189,6 +189,19 @@ static const char *find_fault(OpSetting setting, const char *value)
 	}
 }
 
+static char *spell_separate(const char *value)
+{
+	GString *words = g_string_new("none");
+	OpSeparate separate;
+
+	parse_separate(value, &separate);
+	for (guint i = 0; op_separate_names[i]; i++) {
+		if (separate >> i & 1)
+			g_string_append_printf(words, ",%s", op_separate_names[i]);
+	}
+	return g_string_free(words, FALSE);
+}
+
 static char *normalize(const OpSettings *settings, OpSetting setting, const char *value)
 {
 	guint64 number;
@@ -199,6 +212,8 @@ static char *normalize(const OpSettings *settings, OpSetting setting, const char
 		return g_canonicalize_filename(value, NULL);
 	if (setting == OP_SET_CGROUP)
 		return op_scope_find_cgroup(value);
+	if (setting == OP_SET_SEPARATE)
+		return spell_separate(value);
 	if (is_number(setting) && parse_number(value, &number))
 		return g_strdup_printf("%" G_GUINT64_FORMAT, number);
 	return g_strdup(value);
@@ -256,6 +271,7 @@ void op_settings_clear(OpSettings *settings)
 {
 	for (OpSetting setting = 0; setting < OP_SETTINGS; setting++)
 		replace(settings, setting, NULL);
+	settings->pid_start = 0;
 }
 
 static guint64 number_of(const OpSettings *settings, OpSetting setting)

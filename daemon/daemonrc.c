@@ -1,0 +1,185 @@
+#include "daemon/daemonrc.h"
+
+#include <glib/gstdio.h>
+
+#include "libop/base/error.h"
+
+#define MAX_FILE_BYTES 65536
+#define EVENT_KEY "CHOSEN_EVENTS_"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static const char *const separate_keys[] = { "SEPARATE_LIB", "SEPARATE_KERNEL", "SEPARATE_THREAD",
+	                                     "SEPARATE_CPU" };
+/* OProfile writes these too. */
+static const char *const ignored_keys[] = { "XENIMAGE",
+	                                    "XEN_RANGE",
+	                                    "ACTIVE_DOMAINS",
+	                                    "S390_HW_SAMPLER",
+	                                    "S390_HW_SAMPLER_BUFSIZE",
+	                                    "NOTE_SIZE",
+	                                    "IBS_FETCH_EVENTS",
+	                                    "IBS_OP_EVENTS",
+	                                    NULL };
+
+typedef struct {
+	OpSettings *settings;
+	char *events[OP_MAX_EVENTS];
+	guint64 event_count;
+	gboolean separates[G_N_ELEMENTS(separate_keys)];
+} Loader;
+
+char *op_daemonrc_path(gboolean is_pending)
+{
+	return g_build_filename(g_get_home_dir(), ".oprofile",
+	                        is_pending ? "daemonrc_new" : "daemonrc", NULL);
+}
+
+static gboolean take_number(const char *key, const char *text, guint64 most, guint64 *number,
+                            GError **error)
+{
+	return g_ascii_string_to_unsigned(text, 10, 0, most, number, NULL) ||
+	       op_fail(error, "%s needs a number from 0 to %" G_GUINT64_FORMAT ", not \"%s\".", key,
+	               most, text);
+}
+
+static gboolean take_value(Loader *loader, const char *key, const char *value, GError **error)
+{
+	guint64 number;
+
+	for (OpSetting setting = 0; setting < OP_SETTINGS; setting++) {
+		if (g_strcmp0(key, op_setting_info[setting].key) == 0)
+			return op_settings_set(loader->settings, setting,
+			                       *value ? value : op_setting_info[setting].initial,
+			                       error);
+	}
+	for (gsize i = 0; i < G_N_ELEMENTS(separate_keys); i++) {
+		if (strcmp(key, separate_keys[i]) != 0)
+			continue;
+		if (!take_number(key, value, 1, &number, error))
+			return FALSE;
+		loader->separates[i] = number;
+		return TRUE;
+	}
+	if (g_str_has_prefix(key, EVENT_KEY)) {
+		if (!take_number(EVENT_KEY, key + strlen(EVENT_KEY), OP_MAX_EVENTS - 1, &number,
+		                 error))
+			return FALSE;
+		g_free(loader->events[number]);
+		loader->events[number] = g_strdup(value);
+		return TRUE;
+	}
+	if (strcmp(key, "NR_CHOSEN") == 0)
+		return take_number(key, value, OP_MAX_EVENTS, &loader->event_count, error);
+	if (strcmp(key, "PID_START") == 0)
+		return take_number(key, value, G_MAXINT64, &loader->settings->pid_start, error);
+	return g_strv_contains(ignored_keys, key) || op_fail(error, "there is no setting %s.", key);
+}
+
+static gboolean take_line(Loader *loader, char *line, GError **error)
+{
+	char *value = strchr(g_strstrip(line), '=');
+
+	if (!*line || *line == '#')
+		return TRUE;
+	if (!value)
+		return op_fail(error, "expected KEY=value.");
+	*value++ = '\0';
+	gsize length = strlen(g_strstrip(value));
+	g_autofree char *key = g_ascii_strup(g_strstrip(line), -1);
+
+	if (length >= 2 && strchr("\"'", *value) && value[length - 1] == *value) {
+		value[length - 1] = '\0';
+		value++;
+	}
+	return take_value(loader, key, value, error);
+}
+
+static gboolean take_lists(Loader *loader, GError **error)
+{
+	g_autoptr(GString) separate = g_string_new("none");
+
+	for (gsize i = 0; i < G_N_ELEMENTS(separate_keys); i++) {
+		if (loader->separates[i])
+			g_string_append_printf(separate, ",%s", op_separate_names[i]);
+	}
+	for (guint i = 0; i < loader->event_count; i++) {
+		if (loader->events[i] &&
+		    !op_settings_set(loader->settings, OP_SET_EVENT, loader->events[i], error))
+			return FALSE;
+	}
+	return op_settings_set(loader->settings, OP_SET_SEPARATE, separate->str, error);
+}
+
+static gboolean take_text(Loader *loader, const char *path, char *text, GError **error)
+{
+	char *rest = text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+
+	for (guint number = 1; rest; number++) {
+		char *line = rest;
+
+		rest = strpbrk(rest, "\r\n");
+		if (rest && rest[0] == '\r' && rest[1] == '\n')
+			*rest++ = '\0';
+		if (rest)
+			*rest++ = '\0';
+		if (!take_line(loader, line, error)) {
+			g_prefix_error(error, "%s, line %u: ", path, number);
+			return FALSE;
+		}
+	}
+	return take_lists(loader, error);
+}
+
+gboolean op_daemonrc_load(const char *path, OpSettings *settings, GError **error)
+{
+	Loader loader = { settings, .event_count = OP_MAX_EVENTS };
+	g_autofree char *text = NULL;
+	GStatBuf status;
+	gsize size;
+
+	if (g_stat(path, &status) < 0)
+		return TRUE;
+	if (!S_ISREG(status.st_mode) || status.st_size > MAX_FILE_BYTES)
+		return op_fail(error,
+		               "%s is not a file of at most %d bytes. Delete it to return to the "
+		               "defaults.",
+		               path, MAX_FILE_BYTES);
+	if (!g_file_get_contents(path, &text, &size, error))
+		return FALSE;
+	if (strlen(text) != size)
+		return op_fail(error, "%s holds NUL bytes. Save it as UTF-8 text.", path);
+	gboolean is_loaded = take_text(&loader, path, text, error);
+
+	for (guint i = 0; i < OP_MAX_EVENTS; i++)
+		g_free(loader.events[i]);
+	return is_loaded;
+}
+
+gboolean op_daemonrc_save(const char *path, const OpSettings *settings, GError **error)
+{
+	g_autoptr(GString) text = g_string_new(NULL);
+	g_autofree char *directory = g_path_get_dirname(path);
+	g_auto(GStrv) events = g_strsplit(op_settings_get(settings, OP_SET_EVENT), ",", 0);
+	OpRecordOptions options;
+
+	op_settings_to_options(settings, &options);
+	for (OpSetting setting = 0; setting < OP_SETTINGS; setting++) {
+		const char *value = op_settings_get(settings, setting);
+
+		if (op_setting_info[setting].key)
+			g_string_append_printf(text, "%s=%s\n", op_setting_info[setting].key,
+			                       strcmp(value, "all") == 0 ? "" : value);
+	}
+	if (settings->pid_start)
+		g_string_append_printf(text, "PID_START=%" G_GUINT64_FORMAT "\n",
+		                       settings->pid_start);
+	for (guint i = 0; events[i]; i++)
+		g_string_append_printf(text, EVENT_KEY "%u=%s\n", i, events[i]);
+	g_string_append_printf(text, "NR_CHOSEN=%u\n", g_strv_length(events));
+	for (gsize i = 0; i < G_N_ELEMENTS(separate_keys); i++)
+		g_string_append_printf(text, "%s=%u\n", separate_keys[i],
+		                       options.separate >> i & 1);
+	g_mkdir_with_parents(directory, 0700);
+	return g_file_set_contents_full(path, text->str, text->len, G_FILE_SET_CONTENTS_CONSISTENT,
+	                                0600, error);
+}
