@@ -9,6 +9,7 @@
 #include "libop/events/resolve.h"
 
 #define EXIT_PATIENCE_MILLISECONDS 15000
+#define LOCK_PATIENCE_MILLISECONDS 1000
 #define POLL_MILLISECONDS 5
 
 static void say(FILE *stream, const char *before, const char *name, const char *after)
@@ -82,7 +83,13 @@ static OpSession *open_idle_session(const OpControl *control, GError **error)
 
 	if (session && op_session_holder(session) < 0)
 		fputs("Detected stale lock file. Removing.\n", stderr);
-	if (!session || !op_session_lock(session, error))
+	if (!session)
+		return NULL;
+	/* Another opcontrol holds it only for a moment. */
+	for (int waited = 0; waited < LOCK_PATIENCE_MILLISECONDS && !op_session_lock(session, NULL);
+	     waited += POLL_MILLISECONDS)
+		poll(NULL, 0, POLL_MILLISECONDS);
+	if (!op_session_lock(session, error))
 		return NULL;
 	op_control_remove(session);
 	return g_steal_pointer(&session);

@@ -253,7 +253,7 @@ gboolean op_pager_unwind(OpPager *pager, OpTracker *tracker, OpProcess *process,
 	OpMemory memory = { pieces, list_pieces(snapshot, pieces), G_BYTE_ORDER == G_BIG_ENDIAN,
 		            .is_cut = TRUE };
 
-	op_tracker_walk(tracker, process, &cursor, &memory, stack);
+	op_tracker_walk(tracker, process, &cursor, &memory, record->time, stack);
 	/* Inside an exec, the hook still knows the process by its old address space. */
 	if (!process->is_fresh || stack->user_count > 1 || !sample->in_kernel)
 		publish(pager, process, arch, sample->owner, stack, record->time);

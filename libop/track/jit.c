@@ -2,6 +2,7 @@
 
 #include "libop/base/machine.h"
 #include "libop/track/jitfile.h"
+#include "libop/track/jitrules.h"
 
 #define MAX_HITS (1 << 16)
 #define MAX_VERSION G_MAXUINT16
@@ -25,6 +26,7 @@ struct OpJit {
 	OpWriter *writer;
 	OpJitFile *file; /* or NULL */
 	OpJitLog *log;
+	gboolean keeps_records;
 	GHashTable *images; /* OpCode by path */
 	OpCode *recent_image;
 	OpMapping recent_mapping;
@@ -42,6 +44,7 @@ OpJit *op_jit_of(OpProcess *process, OpWriter *writer, gboolean is_live)
 	jit->writer = writer;
 	jit->file = is_live ? op_jit_file_new(process->pid) : NULL;
 	jit->log = op_jit_log_new();
+	jit->keeps_records = is_live && op_jit_keeps_records(process);
 	jit->images =
 		g_hash_table_new_full(g_str_hash, g_str_equal, NULL, (GDestroyNotify)op_code_unref);
 	jit->hits = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_rc_box_release);
@@ -143,11 +146,23 @@ static gboolean can_extend(const OpJit *jit, const Hit *hit, guint64 function)
 	       (!lags(jit) || (!hit->is_named && hit->epoch == op_writer_epoch(jit->writer)));
 }
 
-OpFrame op_jit_place(OpJit *jit, const OpMapping *mapping, guint64 pc, guint64 time)
+static const OpJitFunction *find_function(OpJit *jit, guint64 pc, guint64 time)
 {
 	if (jit->file)
 		op_jit_file_poll(jit->file, jit->process, time, jit->log);
-	const OpJitFunction *function = op_jit_log_find(jit->log, pc, time, time);
+	return op_jit_log_find(jit->log, pc, time, time);
+}
+
+struct opw_rule op_jit_rule(OpJit *jit, const struct opw_arch *arch, const OpMapping *mapping,
+                            const struct opw_cursor *cursor, guint64 time)
+{
+	return op_jit_find_rule(jit->process->pid, arch, jit->keeps_records, mapping,
+	                        find_function(jit, cursor->pc, time), cursor);
+}
+
+OpFrame op_jit_place(OpJit *jit, const OpMapping *mapping, guint64 pc, guint64 time)
+{
+	const OpJitFunction *function = find_function(jit, pc, time);
 	guint64 serial = function ? function->serial : 0;
 	Hit *earlier = g_hash_table_lookup(jit->hits, &pc);
 

@@ -17,6 +17,10 @@ void op_jit_free(OpJit *jit);
 /* For an import to fill, before the first sample. */
 OpJitLog *op_jit_log(OpJit *jit);
 
+/* The unwind rule at the cursor, for a sample at `time`; or OPW_RULE_UNKNOWN. */
+struct opw_rule op_jit_rule(OpJit *jit, const struct opw_arch *arch, const OpMapping *mapping,
+                            const struct opw_cursor *cursor, guint64 time);
+
 OpFrame op_jit_place(OpJit *jit, const OpMapping *mapping, guint64 pc, guint64 time);
 
 /* Writes the names that have become certain; with `all`, the best that is known of every one. */

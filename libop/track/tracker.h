@@ -42,7 +42,7 @@ const struct opw_arch *op_tracker_arch(const OpTracker *tracker, const OpProcess
 
 /* Goes on with the user part of `stack`, from `cursor`. */
 void op_tracker_walk(OpTracker *tracker, OpProcess *process, struct opw_cursor *cursor,
-                     const OpMemory *memory, OpStack *stack);
+                     const OpMemory *memory, guint64 time, OpStack *stack);
 
 /*
  * Makes the stack of one of perf's own samples. The user part is walked if the event has

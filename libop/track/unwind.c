@@ -1,5 +1,6 @@
 /* Makes stacks from what perf's own samples hold. */
 #include "libop/base/arch.h"
+#include "libop/track/jit.h"
 #include "libop/track/tracker-private.h"
 
 #define PERF_REGS 64
@@ -11,12 +12,34 @@ const struct opw_arch *op_tracker_arch(const OpTracker *tracker, const OpProcess
 	return program && op_image_arch(program) ? op_image_arch(program) : tracker->setup.arch;
 }
 
-void op_tracker_walk(OpTracker *tracker, OpProcess *process, struct opw_cursor *cursor,
-                     const OpMemory *memory, OpStack *stack)
+typedef struct {
+	OpTracker *tracker;
+	OpProcess *process;
+	guint64 time;
+} Walk;
+
+static void find_generated_rule(void *data, const OpMapping *mapping,
+                                const struct opw_cursor *cursor, struct opw_rule *rule)
 {
+	const Walk *walk = data;
+
+	if (mapping->code->info.kind == OP_IMAGE_ANON)
+		*rule = op_jit_rule(op_jit_of(walk->process, walk->tracker->setup.writer, TRUE),
+		                    op_tracker_arch(walk->tracker, walk->process), mapping, cursor,
+		                    walk->time);
+}
+
+void op_tracker_walk(OpTracker *tracker, OpProcess *process, struct opw_cursor *cursor,
+                     const OpMemory *memory, guint64 time, OpStack *stack)
+{
+	Walk walk = { tracker, process, time };
+
+	op_space_set_generated(process->space, tracker->setup.is_live ? find_generated_rule : NULL,
+	                       &walk);
 	stack->end =
 		op_space_walk(process->space, op_tracker_arch(tracker, process), cursor, memory,
 	                      stack->user, &stack->user_count, tracker->setup.callers + 1);
+	op_space_set_generated(process->space, NULL, NULL);
 }
 
 /* Fills in the kernel part, and returns the user part. */
@@ -96,7 +119,7 @@ void op_tracker_unwind(OpTracker *tracker, OpProcess *process, const OpRecord *r
 			          op_bytes_left(&sample->stack) };
 		OpMemory memory = { &piece, 1, sample->stack.big_endian, .is_cut = TRUE };
 
-		op_tracker_walk(tracker, process, &cursor, &memory, stack);
+		op_tracker_walk(tracker, process, &cursor, &memory, record->time, stack);
 	} else if (op_bytes_left(&user_chain)) {
 		take_user_chain(tracker, process, user_chain, stack);
 	} else if (!record->in_kernel) {
