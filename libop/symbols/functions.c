@@ -39,7 +39,8 @@ static GArray *read_sections(const OpImage *image)
 static void read_symbols(OpSymtab *table, OpImage *code, OpImage *debug)
 {
 	/* `strip -K` leaves a .symtab that lacks the exports, so they are always read. */
-	op_symtab_read(table, code, TRUE);
+	if (!op_symtab_read(table, code, TRUE))
+		op_symtab_read_exports(table, code);
 	if (!(debug && op_symtab_read(table, debug, FALSE)) &&
 	    !op_symtab_read(table, code, FALSE)) {
 		g_autoptr(OpImage) mini = op_image_open_minidebug(code);

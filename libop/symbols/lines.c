@@ -21,6 +21,8 @@ typedef struct {
 	Dwarf_Die die;
 	GArray *scopes;
 	GArray *ranges; /* of scopes; NULL until the unit is read */
+	/* libdw mixes the lines of discarded functions with the true ones below this address. */
+	guint64 discarded_end;
 } Unit;
 
 struct OpLines {
@@ -34,8 +36,9 @@ struct OpLines {
 	gboolean has_code_at_zero;
 };
 
-/* Returns whether `die` has any code. */
-static gboolean add_ranges(const OpLines *lines, GArray *ranges, Dwarf_Die *die, gsize index)
+/* Returns whether `die`, which belongs to `unit`, has any code. */
+static gboolean add_ranges(const OpLines *lines, Unit *unit, GArray *ranges, Dwarf_Die *die,
+                           gsize index)
 {
 	guint before = ranges->len;
 	Dwarf_Addr base, start, end;
@@ -44,7 +47,9 @@ static gboolean add_ranges(const OpLines *lines, GArray *ranges, Dwarf_Die *die,
 		OpRange range = { .start = start, .end = end, .index = index };
 
 		/* Linkers move the functions that they discard to 0 or 1. */
-		if (start < end && (start > 1 || lines->has_code_at_zero))
+		if (start <= 1 && !lines->has_code_at_zero)
+			unit->discarded_end = MAX(unit->discarded_end, end);
+		else if (start < end)
 			g_array_append_val(ranges, range);
 	}
 	return ranges->len > before;
@@ -86,7 +91,9 @@ OpLines *op_lines_new(OpImage *image, GStringChunk *strings, OpDemangle demangle
 	/* Clang writes no .debug_aranges, so the units themselves are asked. */
 	for (Dwarf_CU *cu = NULL;
 	     dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &unit.die, NULL) == 0;) {
-		if (unit.die.addr && add_ranges(lines, lines->ranges, &unit.die, lines->units->len))
+		unit.discarded_end = 0;
+		if (unit.die.addr &&
+		    add_ranges(lines, &unit, lines->ranges, &unit.die, lines->units->len))
 			g_array_append_val(lines->units, unit);
 	}
 	op_ranges_sort(lines->ranges);
@@ -113,13 +120,14 @@ static void read_scopes(OpLines *lines, Unit *unit, Dwarf_Die *parent, guint cal
 		return;
 	do {
 		int tag = dwarf_tag(&die);
-		guint inner = caller;
+		guint inner = tag == DW_TAG_subprogram ? NO_SCOPE : caller;
 
 		switch (tag) {
 		case DW_TAG_subprogram:
 		case DW_TAG_inlined_subroutine:
-			if (add_ranges(lines, unit->ranges, &die, unit->scopes->len)) {
-				Scope scope = { die, tag == DW_TAG_subprogram ? NO_SCOPE : caller };
+			if ((tag == DW_TAG_subprogram || caller != NO_SCOPE) &&
+			    add_ranges(lines, unit, unit->ranges, &die, unit->scopes->len)) {
+				Scope scope = { die, inner };
 
 				inner = unit->scopes->len;
 				g_array_append_val(unit->scopes, scope);
@@ -235,14 +243,17 @@ void op_lines_find(OpLines *lines, guint64 address, GArray *frames)
 		return;
 
 	Unit *unit = &g_array_index(lines->units, Unit, range->index);
-	Dwarf_Line *line = dwarf_getsrc_die(&unit->die, address);
+
+	if (!unit->ranges)
+		read_unit(lines, unit);
+
+	Dwarf_Line *line =
+		address >= unit->discarded_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
 
 	if (line && dwarf_lineno(line, &number) == 0) {
 		frame.file = full_path(lines, unit, dwarf_linesrc(line, NULL, NULL));
 		frame.line = number;
 	}
-	if (!unit->ranges)
-		read_unit(lines, unit);
 	range = op_ranges_find(unit->ranges, address);
 	if (!range && frame.file)
 		g_array_append_val(frames, frame);

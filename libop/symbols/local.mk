@@ -5,6 +5,7 @@ libopreport_a_SOURCES += \
 	libop/symbols/debuginfod.c \
 	libop/symbols/demangle.c libop/symbols/demangle.h \
 	libop/symbols/disassemble.c libop/symbols/disassemble.h \
+	libop/symbols/dynamic.c \
 	libop/symbols/functions.c libop/symbols/functions.h \
 	libop/symbols/lines.c libop/symbols/lines.h \
 	libop/symbols/locate.c libop/symbols/locate.h \

@@ -275,13 +275,21 @@ static void read_mips_stubs(Reader *reader, const GElf_Shdr *stubs)
 	}
 }
 
-static guint64 find_got(const OpImage *image)
+static void read_all_stubs(Reader *reader, const char *got_name)
 {
-	GElf_Shdr got = { 0 };
+	Elf *elf = op_image_elf(reader->image);
+	GElf_Shdr header = { 0 };
 
-	if (!op_image_section(image, ".got.plt", &got))
-		op_image_section(image, ".got", &got);
-	return got.sh_addr;
+	op_image_section(reader->image, got_name, &header);
+	reader->got = header.sh_addr;
+	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, &header);) {
+		const char *name = op_section_name(reader->image, &header);
+
+		if (g_str_equal(name, ".MIPS.stubs"))
+			read_mips_stubs(reader, &header);
+		else if (op_section_is_plt(name))
+			read_stubs(reader, scn, header.sh_addr);
+	}
 }
 
 void op_plt_read(OpImage *image, const OpSymtab *table, GArray *stubs)
@@ -289,7 +297,7 @@ void op_plt_read(OpImage *image, const OpSymtab *table, GArray *stubs)
 	g_autoptr(GHashTable) slots =
 		g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
 	g_autoptr(GPtrArray) lazy = g_ptr_array_new();
-	Reader reader = { image, table, slots, lazy, find_got(image), stubs };
+	Reader reader = { image, table, slots, lazy, 0, stubs };
 	Elf *elf = op_image_elf(image);
 	GElf_Shdr header;
 
@@ -300,13 +308,16 @@ void op_plt_read(OpImage *image, const OpSymtab *table, GArray *stubs)
 		    header.sh_flags & SHF_ALLOC)
 			read_relocations(&reader, scn, &header, g_str_has_suffix(name, ".plt"));
 	}
-	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(elf, scn)) && gelf_getshdr(scn, &header);) {
-		const char *name = op_section_name(image, &header);
+	read_all_stubs(&reader, ".got.plt");
+	/* Some linkers point %ebx at .got instead. The right one leads every stub to a slot. */
+	if (op_image_header(image)->e_machine == EM_386) {
+		guint first = stubs->len;
 
-		if (g_str_equal(name, ".MIPS.stubs"))
-			read_mips_stubs(&reader, &header);
-		else if (op_section_is_plt(name))
-			read_stubs(&reader, scn, header.sh_addr);
+		read_all_stubs(&reader, ".got");
+		if (stubs->len - first > first)
+			g_array_remove_range(stubs, 0, first);
+		else
+			g_array_set_size(stubs, first);
 	}
 	op_ranges_sort(stubs);
 }

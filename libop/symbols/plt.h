@@ -8,7 +8,7 @@ const char *op_section_name(const OpImage *image, const GElf_Shdr *section);
 gboolean op_section_is_plt(const char *name);
 
 /*
- * Appends a range named "function@plt" to `stubs` for each stub of `image`. `table`, sorted, names
- * the targets that the file itself selects at load time.
+ * Fills the empty `stubs` with a range named "function@plt" for each stub of `image`. `table`,
+ * sorted, names the targets that the file itself selects at load time.
  */
 void op_plt_read(OpImage *image, const OpSymtab *table, GArray *stubs);

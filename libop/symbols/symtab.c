@@ -79,40 +79,50 @@ static gboolean is_noise(const asymbol *symbol)
 {
 	const char *dollar = symbol->flags & BSF_LOCAL ? strrchr(symbol->name, '$') : NULL;
 
-	return !symbol->name[0] || (symbol->name[0] == '.' && symbol->name[1] == 'L') ||
+	return (symbol->name[0] == '.' && symbol->name[1] == 'L') ||
 	       (dollar && g_str_has_prefix(dollar, "$plt"));
+}
+
+void op_symtab_add(OpSymtab *table, const OpImage *image, const char *name, guint64 address,
+                   guint64 size, OpSymbolFlags flags)
+{
+	guint machine = op_image_header(image)->e_machine;
+	OpRange range = { .start = address, .flags = flags };
+
+	if (!*name)
+		return;
+	/* The lowest bit selects Thumb, MIPS16 or microMIPS. */
+	if ((machine == EM_ARM || machine == EM_MIPS) && !(flags & OP_SYMBOL_DATA) && address & 1) {
+		range.start--;
+		range.flags |= OP_SYMBOL_COMPRESSED;
+	}
+	range.end = range.start + MIN(size, ~range.start);
+	range.name = plain_name(table->strings, image, name);
+	g_array_append_val(table->symbols, range);
 }
 
 static void add_symbol(OpSymtab *table, const OpImage *image, const asymbol *symbol, guint flags)
 {
-	const GElf_Ehdr *header = op_image_header(image);
-	OpRange range = { .start = bfd_asymbol_value(symbol), .flags = flags };
+	guint64 address = bfd_asymbol_value(symbol), size = ((const ElfSymbol *)symbol)->size;
 
 	if (!(symbol->section->flags & SEC_ALLOC) || !symbol->name ||
 	    symbol->flags & (BSF_SECTION_SYM | BSF_FILE | BSF_THREAD_LOCAL) || is_noise(symbol))
 		return;
 	/* All sections of a module begin at 0. Its samples count from .text. */
-	if (header->e_type == ET_REL && !g_str_equal(symbol->section->name, ".text"))
+	if (op_image_header(image)->e_type == ET_REL &&
+	    !g_str_equal(symbol->section->name, ".text"))
 		return;
+	flags |= (symbol->flags & BSF_LOCAL ? OP_SYMBOL_LOCAL : 0) |
+	         (symbol->flags & BSF_WEAK ? OP_SYMBOL_WEAK : 0) |
+	         (symbol->section->flags & SEC_CODE ? 0 : OP_SYMBOL_DATA);
 	if (is_mapping_symbol(symbol->name)) {
-		range.end = range.start;
-		range.flags = (guchar)symbol->name[1];
-		g_array_append_val(table->marks, range);
-		return;
+		OpRange mark = { address, address, .flags = (guchar)symbol->name[1] };
+
+		if (!(flags & OP_SYMBOL_DATA))
+			g_array_append_val(table->marks, mark);
+	} else if (size || !(flags & OP_SYMBOL_DATA)) {
+		op_symtab_add(table, image, symbol->name, address, size, flags);
 	}
-	if (!(symbol->section->flags & SEC_CODE) && !((const ElfSymbol *)symbol)->size)
-		return;
-	/* The lowest bit selects Thumb, MIPS16 or microMIPS. */
-	if ((header->e_machine == EM_ARM || header->e_machine == EM_MIPS) &&
-	    symbol->section->flags & SEC_CODE && range.start & 1) {
-		range.start--;
-		range.flags |= OP_SYMBOL_COMPRESSED;
-	}
-	range.end = range.start + MIN(((const ElfSymbol *)symbol)->size, ~range.start);
-	range.flags |= (symbol->flags & BSF_LOCAL ? OP_SYMBOL_LOCAL : 0) |
-	               (symbol->flags & BSF_WEAK ? OP_SYMBOL_WEAK : 0);
-	range.name = plain_name(table->strings, image, symbol->name);
-	g_array_append_val(table->symbols, range);
 }
 
 static void add_symbols(OpSymtab *table, const OpImage *image, bfd *file, gboolean dynamic)
