@@ -64,9 +64,14 @@ OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
 	return true;
 }
 
+OPW_INLINE u64 rule_pc(const struct scratch *scratch)
+{
+	return opw_rule_pc(&scratch->abi, &scratch->cursor);
+}
+
 OPW_INLINE struct cached_rule *cache_entry(struct scratch *scratch)
 {
-	return &scratch->cache[(scratch->cursor.pc + scratch->stamp) * 0x9e3779b97f4a7c15 >>
+	return &scratch->cache[(rule_pc(scratch) + scratch->stamp) * 0x9e3779b97f4a7c15 >>
 	                       (64 - CACHE_BITS)];
 }
 
@@ -76,7 +81,7 @@ __noinline int find_directory_word(struct scratch *scratch)
 	if (!scratch)
 		return -1;
 	const volatile struct opw_space *space = bpf_map_lookup_elem(&spaces, &scratch->slot);
-	u64 pc = scratch->cursor.pc;
+	u64 pc = rule_pc(scratch);
 
 	for (int i = 0; space && i < OPW_SPACE_MAPPINGS; i++) {
 		u64 start = space->mappings[i].start, page = (pc - start) / OPW_PAGE_SIZE;
@@ -107,12 +112,12 @@ __noinline int fill_cache(struct scratch *scratch)
 	if (!scratch || !table || word < 0)
 		return false;
 	const struct opw_rule *rule =
-		opw_table_find(table, settings.word_mask, word, scratch->cursor.pc % OPW_PAGE_SIZE);
+		opw_table_find(table, settings.word_mask, word, rule_pc(scratch) % OPW_PAGE_SIZE);
 	struct cached_rule *entry = cache_entry(scratch);
 
 	if (rule->kind == OPW_RULE_PENDING || rule->kind == OPW_RULE_UNKNOWN)
 		return false;
-	entry->pc = scratch->cursor.pc;
+	entry->pc = rule_pc(scratch);
 	entry->stamp = scratch->stamp;
 	entry->rule = *rule;
 	return true;
@@ -141,7 +146,8 @@ __noinline int step(struct scratch *scratch)
 		sample->end = OPW_END_DEPTH_LIMIT;
 		return false;
 	}
-	if ((entry->pc != cursor->pc || entry->stamp != scratch->stamp) && !fill_cache(scratch))
+	if ((entry->pc != rule_pc(scratch) || entry->stamp != scratch->stamp) &&
+	    !fill_cache(scratch))
 		return false;
 	sample->user_count++;
 	if (entry->rule.kind == OPW_RULE_FRAME) {

@@ -117,6 +117,15 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 	return OPW_WALKING;
 }
 
+/*
+ * Where the cursor's rule is looked up. For a caller that is the byte before the return address,
+ * because a delay slot can change the frame between the call and the callee.
+ */
+OPW_INLINE u64 opw_rule_pc(const struct opw_abi *abi, const struct opw_cursor *cursor)
+{
+	return cursor->pc + (u64)cursor->is_caller * (abi->call_back - 1);
+}
+
 /* The pc that stands for the cursor's frame. No call leads to a signal trampoline. */
 OPW_INLINE u64 opw_frame_pc(const struct opw_abi *abi, const struct opw_cursor *cursor,
                             const struct opw_rule *rule)

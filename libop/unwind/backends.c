@@ -1,14 +1,18 @@
 /* The list of architectures' backends. */
 #include "libop/unwind/source.h"
 
+extern const OpBackend op_backend_arm;
 extern const OpBackend op_backend_i386;
+extern const OpBackend op_backend_mips;
+extern const OpBackend op_backend_mips64;
 extern const OpBackend op_backend_x86_64;
 
 static const struct {
 	const char *arch; /* opw_arch.name */
 	const OpBackend *backend;
 } backends[] = {
-	{ "i386", &op_backend_i386 },
+	{ "arm", &op_backend_arm },       { "i386", &op_backend_i386 },
+	{ "mips", &op_backend_mips },     { "mips64", &op_backend_mips64 },
 	{ "x86-64", &op_backend_x86_64 },
 };
 

@@ -68,6 +68,7 @@ gboolean op_eh_frame_gap(OpTarget *target, guint64 address, guint64 *start, guin
 
 OpImage *op_target_image(const OpTarget *target);
 const struct opw_arch *op_target_arch(const OpTarget *target);
+gboolean op_target_has_big_endian_code(const OpTarget *target);
 OpImage *op_target_debug_file(OpTarget *target); /* NULL if there is none */
 
 /* Finds where the kernel starts this image. FALSE for a library, whose e_entry means nothing. */

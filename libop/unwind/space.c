@@ -154,11 +154,11 @@ OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
 	return false;
 }
 
-static struct opw_rule find_rule(const OpSpace *space, const OpMapping *mapping,
-                                 const struct opw_cursor *cursor)
+static struct opw_rule find_rule(const OpSpace *space, const struct opw_abi *abi,
+                                 const OpMapping *mapping, const struct opw_cursor *cursor)
 {
-	struct opw_rule rule = *op_rule_table_find(space->rules, mapping->code,
-	                                           op_mapping_offset(mapping, cursor->pc));
+	struct opw_rule rule = *op_rule_table_find(
+		space->rules, mapping->code, op_mapping_offset(mapping, opw_rule_pc(abi, cursor)));
 
 	if (rule.kind == OPW_RULE_UNKNOWN && space->generated)
 		space->generated(space->generated_data, mapping, cursor, &rule);
@@ -192,7 +192,7 @@ enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
 				pcs[(*count)++] = cursor->pc;
 			return OPW_END_NO_MAPPING;
 		}
-		struct opw_rule rule = find_rule(space, mapping, cursor);
+		struct opw_rule rule = find_rule(space, &arch->abi, mapping, cursor);
 
 		if (cursor->is_caller && rule.kind != OPW_RULE_SIGNAL &&
 		    !op_space_is_call(space, &arch->abi, mapping, cursor->pc))

@@ -77,6 +77,16 @@ const struct opw_arch *op_target_arch(const OpTarget *target)
 	return target->arch;
 }
 
+/* A BE8 image has big-endian data and little-endian code. */
+gboolean op_target_has_big_endian_code(const OpTarget *target)
+{
+	const GElf_Ehdr *header = op_image_header(target->image);
+
+	return op_image_is_big_endian(target->image) &&
+	       !(header->e_machine == EM_ARM && header->e_flags & EF_ARM_BE8) &&
+	       header->e_machine != EM_AARCH64;
+}
+
 OpImage *op_target_debug_file(OpTarget *target)
 {
 	if (!target->looked_for_debug_file)

@@ -5,16 +5,6 @@
 #define CHUNK (64 << 10)
 #define MARGIN 64 /* more than a trampoline and a call before it */
 
-/* A BE8 image has big-endian data and little-endian code. */
-static gboolean has_big_endian_code(const OpImage *image)
-{
-	const GElf_Ehdr *header = op_image_header(image);
-
-	return op_image_is_big_endian(image) &&
-	       !(header->e_machine == EM_ARM && header->e_flags & EF_ARM_BE8) &&
-	       header->e_machine != EM_AARCH64;
-}
-
 static gsize encode(const OpTrampoline *trampoline, gboolean big_endian, guint8 *code)
 {
 	guint unit = trampoline->unit_size;
@@ -31,7 +21,7 @@ static void find(OpTarget *target, const OpTrampoline *trampoline, OpBytes text,
 {
 	const struct opw_abi *abi = &op_target_arch(target)->abi;
 	guint8 code[MAX_CODE];
-	gsize size = encode(trampoline, has_big_endian_code(op_target_image(target)), code);
+	gsize size = encode(trampoline, op_target_has_big_endian_code(target), code);
 
 	for (const guint8 *at = text.at; (at = memmem(at, text.end - at, code, size)); at++) {
 		guint64 start = address + (at - text.at);
@@ -42,9 +32,11 @@ static void find(OpTarget *target, const OpTrampoline *trampoline, OpBytes text,
 
 		if (start % trampoline->unit_size)
 			continue;
-		op_spans_add(spans, start - MIN(start, abi->call_back), second, &rule);
+		/* A caller's rule is found one byte early, and the next trampoline may follow at
+		 * once. */
+		op_spans_add(spans, start - MIN(start, 1), second, &rule);
 		rule.base_offset -= trampoline->popped;
-		op_spans_add(spans, second, start + size, &rule);
+		op_spans_add(spans, second, start + size - 1, &rule);
 	}
 }
 

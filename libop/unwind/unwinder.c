@@ -144,7 +144,7 @@ gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset)
 
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(OpRuleRow));
 
-	op_unwinder_rows(unwinder, call, call + 1, OP_RULES_THOROUGH, rows);
+	op_unwinder_rows(unwinder, offset - 1, offset, OP_RULES_THOROUGH, rows);
 
 	enum opw_rule_kind kind = g_array_index(rows, OpRuleRow, 0).rule.kind;
 

@@ -24,8 +24,8 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpUnwinder, op_unwinder_free)
 
 /*
  * Appends rows (OpRuleRow) that cover the file offsets [start, end) without gaps, the first at
- * `start`. Callers are looked up at the return address minus opw_abi.call_back, so the
- * OPW_RULE_SIGNAL of a trampoline begins that much before it.
+ * `start`. Callers are looked up at the return address minus 1, so the OPW_RULE_SIGNAL of a
+ * trampoline begins one byte before it.
  */
 void op_unwinder_rows(OpUnwinder *unwinder, guint64 start, guint64 end, OpRuleEffort effort,
                       GArray *rows);

@@ -101,6 +101,13 @@ typedef struct {
 	guint8 return_reg; /* OPW_NO_REG: the return address is at the stack pointer */
 } OpConvention;
 
+/* What an odd function address stands for. */
+typedef enum {
+	OP_ODD_IS_PLAIN,
+	OP_ODD_IS_MODE_1,      /* code that is decoded in mode 1, where other code has mode 0 */
+	OP_ODD_IS_UNSUPPORTED, /* an instruction set with no decoder */
+} OpOddCode;
+
 /* The system calls that matter: 0 stands for none. */
 typedef struct {
 	guint8 number_reg;
@@ -117,8 +124,6 @@ typedef struct {
 	 */
 	gboolean (*decode)(OpTarget *target, OpBytes code, guint64 address, guint mode,
 	                   OpInsn *insn);
-	/* Optional: the likelier mode, 0 or 1, of code at `address`. Odd symbols have mode 1. */
-	guint (*guess_mode)(OpTarget *target, guint64 address);
 	/* Optional: appends addresses (guint64) at which the image's tables say functions begin. */
 	void (*list_starts)(OpTarget *target, GArray *starts);
 	/* Optional: a source whose rules hold in a function's body, but not at its two ends. */
@@ -126,10 +131,16 @@ typedef struct {
 	guint32 call_clobbers;       /* the registers that a callee need not preserve */
 	OpConvention conventions[2]; /* the ABI's, then that of the lazy binder if it differs */
 	guint8 convention_count;
-	gboolean
-		odd_is_unsupported; /* an odd address leads to an instruction set with no decoder */
+	OpOddCode odd_code;
 	OpSyscalls syscalls;
 } OpDecoder;
+
+/* The `clobbers` of a rule that follows only the stack pointer and the frame registers. */
+guint32 op_untracked_regs(const struct opw_arch *arch);
+
+/* Appends the spans of a `body_source` only where callers are looked up: at the ends of calls. */
+void op_spans_at_calls(OpTarget *target, const OpRuleSource *body_source, guint64 start,
+                       guint64 end, GArray *spans);
 
 /* The parts of a rule source. It leaves gaps where it reached no code. */
 void *op_flow_open(OpTarget *target, const OpDecoder *decoder);

@@ -1,2 +1,31 @@
 libop_a_SOURCES += \
-	libop/unwind/flow/decoder.h
+	libop/unwind/arm/a32.c \
+	libop/unwind/arm/arm.h \
+	libop/unwind/arm/backend.c \
+	libop/unwind/arm/exidx.c \
+	libop/unwind/arm/operations.c \
+	libop/unwind/arm/switches.c \
+	libop/unwind/arm/thumb.c \
+	libop/unwind/arm/thumb2.c \
+	libop/unwind/flow/blocks.c \
+	libop/unwind/flow/blocks.h \
+	libop/unwind/flow/decoder.h \
+	libop/unwind/flow/exits.c \
+	libop/unwind/flow/exits.h \
+	libop/unwind/flow/explore.c \
+	libop/unwind/flow/explore.h \
+	libop/unwind/flow/flow.c \
+	libop/unwind/flow/marks.c \
+	libop/unwind/flow/marks.h \
+	libop/unwind/flow/starts.c \
+	libop/unwind/flow/starts.h \
+	libop/unwind/flow/state.c \
+	libop/unwind/flow/state.h \
+	libop/unwind/flow/survey.c \
+	libop/unwind/flow/survey.h \
+	libop/unwind/flow/sweep.c \
+	libop/unwind/flow/sweep.h \
+	libop/unwind/mips/backend.c \
+	libop/unwind/mips/decode.c \
+	libop/unwind/mips/mips.h \
+	libop/unwind/mips/pdr.c

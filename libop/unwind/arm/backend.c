@@ -1,0 +1,88 @@
+/* 32-bit ARM: the order of its sources, its trampolines and its calls. */
+#include "libop/unwind/arm/arm.h"
+
+/* From the stack pointer to arm_r0, past the start of the ucontext and of its sigcontext. */
+#define SIGNAL_FRAME 32
+#define RT_SIGNAL_FRAME (128 + SIGNAL_FRAME) /* the siginfo comes first */
+
+static gboolean decode(OpTarget *target, OpBytes code, guint64 address, guint mode, OpInsn *insn)
+{
+	guint ahead = mode == ARM_MODE_ARM ? 8 : 4;
+	ArmDecoding decoding = { target, insn, address, (address + ahead) & -(guint64)4 };
+
+	code.big_endian = code.big_endian && op_target_has_big_endian_code(target);
+	if (mode != ARM_MODE_ARM)
+		return op_thumb_decode(&decoding, code, mode);
+	return address % 4 == 0 && op_arm_decode(&decoding, op_bytes_uint(&code, 4));
+}
+
+static gboolean is_call(OpTarget *target, guint64 address, guint size, guint mode)
+{
+	guint8 buffer[4];
+	OpBytes code = op_target_read(target, address, buffer, size);
+	OpInsn insn = { 0 };
+
+	return op_bytes_left(&code) == size && decode(target, code, address, mode, &insn) &&
+	       insn.size == size && insn.flow == OP_FLOW_CALL;
+}
+
+static gboolean follows_call(OpTarget *target, guint64 address)
+{
+	return address % 2 == 0 && (is_call(target, address - 4, 4, ARM_MODE_THUMB) ||
+	                            is_call(target, address - 2, 2, ARM_MODE_THUMB) ||
+	                            is_call(target, address - 4, 4, ARM_MODE_ARM));
+}
+
+static const OpDecoder decoder = {
+	.decode = decode,
+	.list_starts = op_exidx_list_starts,
+	.body_source = &op_source_exidx,
+	.call_clobbers = 0xf | 1 << ARM_IP,
+	/* The PLT's header pushes lr before it jumps to the lazy binder. */
+	.conventions = { { 0, ARM_LR }, { -4, OPW_NO_REG } },
+	.convention_count = 2,
+	.odd_code = OP_ODD_IS_MODE_1,
+	.syscalls = { .number_reg = 7, .stack_reg = 1, .clone = 120, .clone3 = 435, .exit = 1 },
+};
+
+static void *open_flow(OpTarget *target)
+{
+	return op_flow_open(target, &decoder);
+}
+
+static void exidx_call_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
+                             guint64 end, GArray *spans)
+{
+	op_spans_at_calls(target, &op_source_exidx, start, end, spans);
+}
+
+static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
+static const OpRuleSource exidx_at_calls = { .spans = exidx_call_spans };
+
+/* The code comes before CFI, which Clang leaves out for epilogues. */
+static const OpRuleSource *const sources[] = {
+	&op_source_go,          &op_source_trampolines, &flow, &op_source_eh_frame,
+	&op_source_debug_frame, &exidx_at_calls,        NULL,
+};
+
+/* Each is "mov r7, #number; svc": the C libraries' in ARM and Thumb, and the kernel's. */
+static const OpTrampoline trampolines[] = {
+	{ { 0xe3a07077, 0xef000000 }, 4, 2, .base_offset = SIGNAL_FRAME },
+	{ { 0xe3a070ad, 0xef000000 }, 4, 2, .base_offset = RT_SIGNAL_FRAME },
+	{ { 0xf04f, 0x0777, 0xdf00 }, 2, 3, .base_offset = SIGNAL_FRAME },
+	{ { 0xf04f, 0x07ad, 0xdf00 }, 2, 3, .base_offset = RT_SIGNAL_FRAME },
+	/* With glibc's padding, which is where a thread stands during the system call. */
+	{ { 0xf04f, 0x0777, 0xdf00, 0xbf00 }, 2, 4, .base_offset = SIGNAL_FRAME },
+	{ { 0xf04f, 0x07ad, 0xdf00, 0xbf00 }, 2, 4, .base_offset = RT_SIGNAL_FRAME },
+	{ { 0xe3a07077, 0xef900077 }, 4, 2, .base_offset = SIGNAL_FRAME },
+	{ { 0xe3a070ad, 0xef9000ad }, 4, 2, .base_offset = RT_SIGNAL_FRAME },
+	{ { 0x2777, 0xdf00 }, 2, 2, .base_offset = SIGNAL_FRAME },
+	{ { 0x27ad, 0xdf00 }, 2, 2, .base_offset = RT_SIGNAL_FRAME },
+	{ { 0 } },
+};
+
+const OpBackend op_backend_arm = {
+	.sources = sources,
+	.trampolines = trampolines,
+	.follows_call = follows_call,
+};

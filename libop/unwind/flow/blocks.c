@@ -1,0 +1,225 @@
+#include "libop/unwind/flow/blocks.h"
+
+#define MAX_LOOSE_BLAMES 2
+#define MAX_CALLS_BACK 256
+
+static void enqueue(OpExplorer *explorer, guint number)
+{
+	OpBlock *block = op_block(explorer, number);
+	guint64 key = ~block->address;
+
+	if (!block->is_queued)
+		op_sorted_insert(explorer->queue, &key);
+	block->is_queued = TRUE;
+}
+
+static void add_block(OpExplorer *explorer, const OpBlock *block)
+{
+	guint16 *mark = op_marks_at(&explorer->marks, block->address);
+	guint number = explorer->blocks->len;
+
+	if (number + explorer->landings->len >= OP_MARK_DATA) {
+		explorer->findings.is_refuted = TRUE;
+		return;
+	}
+	/* A block that ran through here must now hand over its state. */
+	if (*mark)
+		enqueue(explorer, *mark);
+	*mark = number | OP_MARK_HEAD;
+	g_array_append_vals(explorer->blocks, block, 1);
+	enqueue(explorer, number);
+}
+
+void op_blocks_begin(OpExplorer *explorer)
+{
+	const OpGuess *guess = &explorer->guess;
+
+	op_marks_reset(&explorer->marks);
+	g_array_set_size(explorer->blocks, 1);
+	g_array_set_size(explorer->queue, 0);
+	g_array_set_size(explorer->landings, 0);
+	explorer->findings = (OpFindings){ 0 };
+	explorer->must_restart = explorer->returns_after_call = FALSE;
+	add_block(explorer, &(OpBlock){ guess->address, guess->mode, .state = guess->state });
+}
+
+static void blame(OpExplorer *explorer, guint landing)
+{
+	if (!landing) {
+		explorer->findings.is_refuted = TRUE;
+	} else if (!explorer->must_restart) {
+		op_sorted_insert(explorer->dead_ends, &op_block(explorer, landing)->address);
+		explorer->must_restart = TRUE;
+	}
+}
+
+void op_blocks_contradict(OpExplorer *explorer, const OpRun *run)
+{
+	/* Straight after a call, nothing has come of the mistake yet. */
+	if (!explorer->is_settling &&
+	    (!run->just_landed || op_block(explorer, run->block)->has_run))
+		blame(explorer, run->landing);
+}
+
+void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 depth)
+{
+	guint landing = run->landing;
+	gint32 found;
+
+	if (explorer->is_settling)
+		return;
+	for (guint i = 0; landing && i < MAX_CALLS_BACK; i++) {
+		if (op_state_depth(&op_block(explorer, landing)->state, explorer->machine,
+		                   &found) &&
+		    found == depth) {
+			blame(explorer, landing);
+			return;
+		}
+		landing = op_block(explorer, landing)->earlier;
+	}
+	blame(explorer, ++explorer->loose_blames <= MAX_LOOSE_BLAMES ? run->landing : 0);
+}
+
+/* Whether each state has a rule, but they have none in common. */
+static gboolean conflict(const OpExplorer *explorer, const OpState *a, const OpState *b)
+{
+	OpState both = *a;
+	struct opw_rule rule;
+
+	op_state_merge(&both, b);
+	return !op_state_rule(&both, explorer->machine, &rule) &&
+	       op_state_rule(a, explorer->machine, &rule) &&
+	       op_state_rule(b, explorer->machine, &rule);
+}
+
+static void merge_into(OpExplorer *explorer, guint number, const OpState *state)
+{
+	if (op_state_merge(&op_block(explorer, number)->state, state))
+		enqueue(explorer, number);
+}
+
+static void join(OpExplorer *explorer, const OpRun *run, guint number, const OpState *state)
+{
+	const OpBlock *block = op_block(explorer, number);
+
+	if (!conflict(explorer, &block->state, state)) {
+		merge_into(explorer, number, state);
+	} else if (run->just_landed) {
+		blame(explorer, run->landing);
+	} else if (block->landing == number) {
+		blame(explorer, number);
+	} else if (run->landing && op_explorer_is_fresh(explorer, &block->state) &&
+	           op_state_holds(state, explorer->machine->arch->abi.link) ==
+	                   OP_HOLDS_STALE_LINK) {
+		blame(explorer, run->landing);
+	} else {
+		explorer->findings.has_doubts = TRUE;
+		merge_into(explorer, number, state);
+	}
+}
+
+void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode,
+                    const OpState *state)
+{
+	guint mark;
+
+	if (explorer->is_settling)
+		return;
+	mark = *op_marks_at(&explorer->marks, address);
+	if (mark & OP_MARK_HEAD && op_block(explorer, mark & OP_MARK_BLOCK)->mode == mode &&
+	    op_block(explorer, mark & OP_MARK_BLOCK)->address == address) {
+		join(explorer, run, mark & OP_MARK_BLOCK, state);
+	} else if (mark < OP_MARK_DATA) {
+		add_block(explorer, &(OpBlock){ address, mode, run->landing, .state = *state });
+	} else if (!run->landing && mark != OP_MARK_DATA) {
+		blame(explorer, op_block(explorer, mark & OP_MARK_BLOCK)->landing);
+	} else {
+		op_blocks_contradict(explorer, run);
+	}
+}
+
+void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode)
+{
+	OpBlock landing = { ~address, mode, .earlier = run->landing, .state = run->state };
+	guint dead_end = op_sorted_rank(explorer->dead_ends, address);
+	guint rank = op_sorted_rank(explorer->landings, ~address);
+
+	if (explorer->is_settling ||
+	    (dead_end < explorer->dead_ends->len &&
+	     g_array_index(explorer->dead_ends, guint64, dead_end) == address))
+		return;
+	if (rank < explorer->landings->len &&
+	    g_array_index(explorer->landings, OpBlock, rank).address == ~address)
+		op_state_merge(&g_array_index(explorer->landings, OpBlock, rank).state,
+		               &run->state);
+	else
+		g_array_insert_val(explorer->landings, rank, landing);
+}
+
+static void take_landing(OpExplorer *explorer)
+{
+	OpBlock landing = g_array_index(explorer->landings, OpBlock, explorer->landings->len - 1);
+	guint mark, number;
+
+	g_array_set_size(explorer->landings, explorer->landings->len - 1);
+	landing.address = ~landing.address;
+	landing.landing = explorer->blocks->len;
+	mark = *op_marks_at(&explorer->marks, landing.address);
+	number = mark & OP_MARK_BLOCK;
+	if (mark < OP_MARK_DATA)
+		add_block(explorer, &landing);
+	else if (mark & OP_MARK_HEAD &&
+	         !conflict(explorer, &op_block(explorer, number)->state, &landing.state))
+		merge_into(explorer, number, &landing.state);
+}
+
+guint op_blocks_next(OpExplorer *explorer)
+{
+	GArray *queue = explorer->queue;
+	guint number;
+
+	while (!queue->len && explorer->landings->len)
+		take_landing(explorer);
+	if (!queue->len || explorer->findings.is_refuted)
+		return 0;
+	number = *op_marks_at(&explorer->marks, ~g_array_index(queue, guint64, queue->len - 1)) &
+	         OP_MARK_BLOCK;
+	g_array_set_size(queue, queue->len - 1);
+	op_block(explorer, number)->is_queued = FALSE;
+	return number;
+}
+
+gboolean op_blocks_claim(OpExplorer *explorer, const OpRun *run, guint size)
+{
+	guint step = explorer->machine->arch->abi.code_align;
+	guint16 *first = op_marks_at(&explorer->marks, run->address);
+
+	if (*first == OP_MARK_DATA || *first & OP_MARK_INSIDE)
+		return FALSE;
+	for (guint i = step; i < size; i += step) {
+		guint16 *mark = op_marks_at(&explorer->marks, run->address + i);
+
+		if (*mark && !(*mark & OP_MARK_INSIDE))
+			return FALSE;
+		*mark = run->block | OP_MARK_INSIDE;
+	}
+	*first = run->block | (*first & OP_MARK_HEAD);
+	return TRUE;
+}
+
+void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size)
+{
+	if (explorer->is_settling) {
+		op_survey_settle_data(explorer->survey, address, size);
+		return;
+	}
+	for (guint i = 0; i < size; i += explorer->machine->arch->abi.code_align) {
+		guint16 *mark = op_marks_at(&explorer->marks, address + i);
+
+		if (!*mark)
+			*mark = OP_MARK_DATA;
+		else if (*mark != OP_MARK_DATA &&
+		         op_block(explorer, *mark & OP_MARK_BLOCK)->landing)
+			blame(explorer, op_block(explorer, *mark & OP_MARK_BLOCK)->landing);
+	}
+}

@@ -1,0 +1,85 @@
+/*
+ * The explorer's insides: blocks.c keeps the graph of blocks, and explore.c runs their code.
+ *
+ * Nothing says whether a call returns. So the code after a call is explored last, and when it
+ * contradicts itself (it is data, the next function, or another path's block) the call is taken
+ * not to return and the exploration begins again.
+ */
+#pragma once
+
+#include "libop/unwind/flow/explore.h"
+
+/* A mark holds the number of the block that runs there, counted from 1. */
+enum {
+	OP_MARK_BLOCK = 0x3fff,
+	OP_MARK_DATA = OP_MARK_BLOCK,
+	OP_MARK_INSIDE = 0x4000, /* not an instruction's first mark */
+	OP_MARK_HEAD = 0x8000,   /* a block's first mark */
+};
+
+typedef struct {
+	guint64 address;
+	guint16 mode;
+	guint16 landing; /* the block after the last call on the way here, or 0 */
+	guint16 earlier; /* for such a block, the one after the call before */
+	guint8 is_queued;
+	guint8 has_run;
+	OpState state;
+} OpBlock;
+
+struct OpExplorer {
+	OpSurvey *survey;
+	const OpMachine *machine;
+	OpGuess guess;
+	OpFindings findings;
+	OpMarks marks;
+	GArray *blocks;   /* OpBlock; the first is unused */
+	GArray *queue;    /* guint64: the complements of blocks' addresses, so the lowest is last */
+	GArray *landings; /* OpBlock that wait, likewise, under complemented addresses */
+	GArray *dead_ends; /* guint64, ascending: return addresses of calls that do not return */
+	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
+	guint loose_blames;    /* dead ends that no clear sign points to */
+	gboolean returns_after_call; /* which makes up for them */
+	gboolean must_restart;
+	gboolean is_settling;
+};
+
+/* Where a run through one block stands. */
+typedef struct {
+	guint block;
+	guint landing;
+	gboolean just_landed; /* nothing but padding has run since a call */
+	guint64 address;
+	guint mode;
+	OpState state;
+	guint predicate;   /* if not 0, `state` is for where this holds */
+	OpState otherwise; /* and this is for where it does not */
+} OpRun;
+
+static inline OpBlock *op_block(const OpExplorer *explorer, guint number)
+{
+	return &g_array_index(explorer->blocks, OpBlock, number);
+}
+
+static inline gboolean op_explorer_is_fresh(const OpExplorer *explorer, const OpState *state)
+{
+	return op_state_is_fresh(state, explorer->machine,
+	                         &explorer->machine->decoder->conventions[0]);
+}
+
+/* Forgets all but the dead ends, and queues the guess. */
+void op_blocks_begin(OpExplorer *explorer);
+/* Returns the number of the next block to run, or 0. */
+guint op_blocks_next(OpExplorer *explorer);
+
+void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode,
+                    const OpState *state);
+void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode);
+/* Returns FALSE if an instruction there would overlap data or another instruction. */
+gboolean op_blocks_claim(OpExplorer *explorer, const OpRun *run, guint size);
+void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size);
+
+/* The run has met something that no path through the function does. */
+void op_blocks_contradict(OpExplorer *explorer, const OpRun *run);
+/* The same, where a function that began at stack depth `depth` would have done it. */
+void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 depth);

@@ -1,0 +1,221 @@
+#include "libop/unwind/flow/exits.h"
+
+#define MAX_TABLE_ENTRIES 4096
+#define MAX_INLINE_TABLE_DISTANCE 32
+#define MAX_OPEN_JUMPS 1024
+#define MAX_WRAPPER_SIZE 128
+
+static const OpConvention *usual_convention(const OpExplorer *explorer)
+{
+	return &explorer->machine->decoder->conventions[0];
+}
+
+/* The run leaves the function with a frame, as the next function would had a call run into it. */
+static void leave_framed(OpExplorer *explorer, const OpRun *run, gint32 depth_at_entry)
+{
+	gint32 depth;
+
+	if (op_state_depth(&run->state, explorer->machine, &depth) && depth != depth_at_entry)
+		op_blocks_contradict_at(explorer, run,
+		                        depth - depth_at_entry +
+		                                usual_convention(explorer)->sp_offset);
+	else if (run->state.thread == OP_THREAD_ENTRY ||
+	         op_state_holds(&run->state, explorer->machine->arch->abi.link) ==
+	                 OP_HOLDS_STALE_LINK)
+		op_blocks_contradict(explorer, run);
+	else
+		explorer->findings.has_doubts = TRUE;
+}
+
+static void note_return(OpExplorer *explorer, const OpRun *run)
+{
+	explorer->findings.returns = TRUE;
+	explorer->returns_after_call |= run->landing != 0;
+}
+
+static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
+{
+	gint32 depth;
+	gboolean has_depth = op_state_depth(&run->state, explorer->machine, &depth);
+
+	explorer->findings.switches_stack |= !has_depth && target == OP_HOLDS_OTHER;
+	if (target == OP_HOLDS_STALE_LINK)
+		op_blocks_contradict(explorer, run);
+	else if (!has_depth || depth != 0)
+		leave_framed(explorer, run, 0);
+	else if (target == OP_HOLDS_RETURN)
+		note_return(explorer, run);
+	else
+		explorer->findings.has_doubts = TRUE;
+}
+
+gboolean op_exits_enter_function(OpExplorer *explorer, const OpRun *run)
+{
+	if (op_explorer_is_fresh(explorer, &run->state)) {
+		explorer->findings.joins = TRUE;
+		explorer->returns_after_call |= run->landing != 0;
+		return FALSE;
+	}
+	/* Assembly code gives a function's symbol to places in the middle, too. */
+	if (run->state.thread != OP_THREAD_CALLED || (!run->landing && explorer->guess.is_certain))
+		return TRUE;
+	op_blocks_contradict(explorer, run);
+	return FALSE;
+}
+
+void op_exits_join(OpExplorer *explorer, const OpRun *run, const struct opw_rule *rule)
+{
+	struct opw_rule own;
+
+	if (op_state_obeys(&run->state, rule)) {
+		/* A call that does not return may be followed by anything. */
+		explorer->findings.joins |= !run->just_landed;
+		explorer->returns_after_call |= run->landing && !run->just_landed;
+	} else if (rule->kind == OPW_RULE_UNKNOWN ||
+	           !op_state_rule(&run->state, explorer->machine, &own) ||
+	           (!run->landing && explorer->guess.is_certain)) {
+		explorer->findings.has_doubts = TRUE;
+	} else {
+		op_blocks_contradict(explorer, run);
+	}
+}
+
+static void take_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
+{
+	const OpGuess *guess = &explorer->guess;
+	guint64 target = insn->target & explorer->machine->arch->abi.address_mask;
+
+	if ((target >= guess->near_start && target < guess->near_end) ||
+	    !op_explorer_is_fresh(explorer, &run->state)) {
+		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
+	} else {
+		explorer->findings.tail_target = target;
+		explorer->findings.tail_mode = insn->target_mode;
+	}
+}
+
+static guint64 table_target(OpExplorer *explorer, const OpJumpTable *table, guint index)
+{
+	const struct opw_abi *abi = &explorer->machine->arch->abi;
+	guint64 entry = index;
+	guint8 buffer[8];
+
+	if (table->entry_size) {
+		OpBytes bytes = op_target_read(explorer->survey->target,
+		                               table->address + (guint64)index * table->entry_size,
+		                               buffer, table->entry_size);
+
+		entry = table->is_signed ? (guint64)op_bytes_int(&bytes, table->entry_size)
+		                         : op_bytes_uint(&bytes, table->entry_size);
+	}
+	return (table->base + (entry << table->shift)) & abi->address_mask &
+	       -(guint64)abi->code_align;
+}
+
+static void take_table(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
+{
+	const OpJumpTable *table = &insn->table;
+	guint count = table->count ? MIN(table->count, MAX_TABLE_ENTRIES) : MAX_TABLE_ENTRIES;
+	guint64 end = table->address, limit = G_MAXUINT64, low, high;
+
+	for (guint i = 0; i < count && end + table->entry_size <= limit; i++) {
+		guint64 target = table_target(explorer, table, i);
+
+		if (explorer->survey->budget-- <= 0 ||
+		    !op_target_code_range(explorer->survey->target, target, &low, &high) ||
+		    (target >= table->address && target < end + table->entry_size))
+			break;
+		end += table->entry_size;
+		if (target >= end)
+			limit = MIN(limit, target);
+		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
+	}
+	if (table->address - run->address <= MAX_INLINE_TABLE_DISTANCE)
+		op_blocks_claim_data(explorer, table->address, end - table->address);
+}
+
+static gboolean hands_over(const OpExplorer *explorer, const OpState *state)
+{
+	const OpDecoder *decoder = explorer->machine->decoder;
+
+	return decoder->convention_count > 1 &&
+	       op_state_is_fresh(state, explorer->machine, &decoder->conventions[1]);
+}
+
+static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
+{
+	OpFindings *findings = &explorer->findings;
+	GArray *open_jumps = explorer->survey->open_jumps;
+	guint64 landing = run->landing ? op_block(explorer, run->landing)->address : 0;
+
+	if (insn->flow == OP_FLOW_LEAVE && hands_over(explorer, &run->state)) {
+		findings->joins = TRUE;
+	} else if (op_explorer_is_fresh(explorer, &run->state)) {
+		findings->jumps_unframed = TRUE;
+		findings->joins |= insn->flow == OP_FLOW_LEAVE;
+		/* Having undone a frame is as good a proof as a return. */
+		if (run->landing)
+			note_return(explorer, run);
+	} else if (run->state.thread == OP_THREAD_ENTRY) {
+		return;
+	} else if (insn->flow == OP_FLOW_LEAVE) {
+		leave_framed(explorer, run, usual_convention(explorer)->sp_offset);
+	} else if (insn->flow == OP_FLOW_TAIL && run->landing &&
+	           run->address - landing < MAX_WRAPPER_SIZE) {
+		/* The call may have run into a function that does nothing but pass control on. */
+		if (!explorer->is_settling)
+			g_array_append_val(explorer->doubtful_ends, landing);
+		op_blocks_contradict(explorer, run);
+	} else if (explorer->is_settling && open_jumps->len < MAX_OPEN_JUMPS) {
+		op_sorted_insert(open_jumps,
+		                 &(OpOpenJump){ run->address, insn->target_mode, run->state });
+	}
+}
+
+static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 next)
+{
+	const OpGuess *guess = &explorer->guess;
+	gboolean is_unframed = op_explorer_is_fresh(explorer, &run->state);
+	struct opw_rule rule;
+	guint64 low, high;
+
+	if (insn->target && !guess->is_certain &&
+	    !op_target_code_range(explorer->survey->target, insn->target, &low, &high))
+		explorer->findings.has_doubts = TRUE;
+	explorer->findings.calls = TRUE;
+	op_state_call(&run->state, explorer->machine);
+	if (explorer->is_settling && insn->target > guess->address &&
+	    insn->target < guess->near_end)
+		op_sorted_insert(explorer->survey->callees,
+		                 &(guint64){ insn->target + insn->target_mode });
+	/* Where calls push their address, one without a frame is more likely in a cold part. */
+	if (!op_state_rule(&run->state, explorer->machine, &rule) ||
+	    (is_unframed && !guess->is_certain && usual_convention(explorer)->sp_offset))
+		explorer->findings.loses_return = TRUE;
+	else
+		op_blocks_land(explorer, run, next, insn->next_mode);
+}
+
+void op_exits_take(OpExplorer *explorer, OpRun *run, const OpInsn *insn, OpHolds target,
+                   guint64 next)
+{
+	switch (insn->flow) {
+	case OP_FLOW_JUMP:
+		take_jump(explorer, run, insn);
+		break;
+	case OP_FLOW_CALL:
+		take_call(explorer, run, insn, next);
+		break;
+	case OP_FLOW_TABLE:
+		take_table(explorer, run, insn);
+		break;
+	case OP_FLOW_TRAP:
+		explorer->findings.calls = TRUE;
+		break;
+	default:
+		if (insn->flow == OP_FLOW_RETURN || target == OP_HOLDS_RETURN)
+			take_return(explorer, run, target);
+		else
+			take_indirect(explorer, run, insn);
+	}
+}

@@ -1,0 +1,300 @@
+#include "libop/unwind/flow/exits.h"
+
+#define MAX_LITERAL_DISTANCE (1 << 20)
+
+OpExplorer *op_explorer_new(OpSurvey *survey)
+{
+	OpExplorer *explorer = g_new0(OpExplorer, 1);
+
+	explorer->survey = survey;
+	explorer->machine = &survey->machine;
+	op_marks_init(&explorer->marks, survey->machine.arch->abi.code_align);
+	explorer->blocks = g_array_new(FALSE, FALSE, sizeof(OpBlock));
+	explorer->queue = g_array_new(FALSE, FALSE, sizeof(guint64));
+	explorer->landings = g_array_new(FALSE, FALSE, sizeof(OpBlock));
+	explorer->dead_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
+	explorer->doubtful_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
+	return explorer;
+}
+
+void op_explorer_free(OpExplorer *explorer)
+{
+	op_marks_clear(&explorer->marks);
+	g_array_unref(explorer->blocks);
+	g_array_unref(explorer->queue);
+	g_array_unref(explorer->landings);
+	g_array_unref(explorer->dead_ends);
+	g_array_unref(explorer->doubtful_ends);
+	g_free(explorer);
+}
+
+static void drop_predicate(OpRun *run)
+{
+	if (run->predicate)
+		op_state_merge(&run->state, &run->otherwise);
+	run->predicate = 0;
+}
+
+/* Keeps two states apart through a conditional epilogue such as "addeq sp, #8; popeq {pc}". */
+static void select_predicate(const OpExplorer *explorer, OpRun *run, const OpInsn *insn)
+{
+	guint sp = explorer->machine->arch->abi.sp;
+
+	if (run->predicate && insn->predicate == (run->predicate ^ 1)) {
+		OpState other = run->state;
+
+		run->state = run->otherwise;
+		run->otherwise = other;
+		run->predicate ^= 1;
+	}
+	if (insn->predicate == run->predicate || (!insn->predicate && insn->flow == OP_FLOW_NEXT &&
+	                                          run->state.regs[sp] != run->otherwise.regs[sp]))
+		return;
+	drop_predicate(run);
+	run->predicate = insn->predicate;
+	if (run->predicate)
+		run->otherwise = run->state;
+}
+
+static OpState either_way(const OpRun *run)
+{
+	OpState state = run->state;
+
+	if (run->predicate)
+		op_state_merge(&state, &run->otherwise);
+	return state;
+}
+
+static void settle(OpExplorer *explorer, guint64 address, guint size, const OpState *state)
+{
+	struct opw_rule rule;
+
+	op_state_rule(state, explorer->machine, &rule);
+	op_survey_settle(explorer->survey, address, size, &rule);
+}
+
+/* Returns FALSE after a contradiction. */
+static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 address)
+{
+	gboolean was_fresh = op_explorer_is_fresh(explorer, &run->state);
+	OpApplied applied = op_state_apply(&run->state, explorer->machine, insn);
+
+	if (run->predicate && !insn->predicate)
+		op_state_apply(&run->otherwise, explorer->machine, insn);
+	if (insn->data_size &&
+	    insn->data - address + MAX_LITERAL_DISTANCE < 2 * MAX_LITERAL_DISTANCE)
+		op_blocks_claim_data(explorer, insn->data, insn->data_size);
+	if (!was_fresh)
+		explorer->findings.reach = MAX(explorer->findings.reach, address + insn->size);
+	else if (explorer->is_settling && insn->flow == OP_FLOW_NEXT &&
+	         !op_explorer_is_fresh(explorer, &run->state))
+		op_sorted_insert(explorer->survey->prologues, &address);
+	if (applied == OP_APPLIED_STALE_SAVE)
+		op_blocks_contradict(explorer, run);
+	else if (applied == OP_APPLIED_OVERRUN)
+		op_blocks_contradict_at(explorer, run, G_MAXINT32);
+	explorer->findings.saves_return |= applied == OP_APPLIED_SAVE;
+	return applied <= OP_APPLIED_SAVE;
+}
+
+static gboolean run_delay_slot(OpExplorer *explorer, OpRun *run, guint64 *next)
+{
+	guint64 address = *next;
+	OpInsn slot;
+
+	if (!op_survey_decode(explorer->survey, address, run->mode, &slot) ||
+	    (slot.flow != OP_FLOW_NEXT && slot.flow != OP_FLOW_TRAP)) {
+		op_blocks_contradict(explorer, run);
+		return FALSE;
+	}
+	/* If it is also the target of a jump, that block gives the rule. */
+	if (explorer->is_settling && !*op_marks_at(&explorer->marks, address) &&
+	    !op_survey_rule(explorer->survey, address))
+		settle(explorer, address, slot.size, &run->state);
+	*next += slot.size;
+	return apply(explorer, run, &slot, address);
+}
+
+/* After clone, the branch on its result tells the new thread from the old. */
+static void part_threads(OpRun *run, OpState *skipped, const OpInsn *insn)
+{
+	if (run->state.thread != OP_THREAD_CLONING ||
+	    !(insn->flags & (OP_INSN_IF_ZERO | OP_INSN_IF_NONZERO)))
+		return;
+	run->state.thread = skipped->thread = OP_THREAD_CALLED;
+	op_state_init_thread(insn->flags & OP_INSN_IF_ZERO ? &run->state : skipped);
+}
+
+/*
+ * A caller's rule is looked up at the last byte before the return address. Without a delay slot
+ * that is the call's own, which must then hold both before the call and all through it.
+ */
+static void settle_call(OpExplorer *explorer, const OpRun *run, const OpInsn *insn, OpState *before)
+{
+	guint64 slot = run->address + insn->size;
+	const struct opw_rule *other;
+
+	if (!(insn->flags & OP_INSN_DELAYED)) {
+		op_state_merge(before, &run->state);
+		settle(explorer, run->address, insn->size, before);
+	} else if (!*op_marks_at(&explorer->marks, slot)) {
+		settle(explorer, slot, insn->size, &run->state);
+	} else if ((other = op_survey_rule(explorer->survey, slot)) &&
+	           !op_state_obeys(&run->state, other)) {
+		op_survey_settle(explorer->survey, slot, insn->size,
+		                 &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN });
+	}
+}
+
+/* Runs an instruction that moves control, which ends the block. */
+static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
+{
+	OpState before = either_way(run), skipped;
+	guint64 next = run->address + insn->size;
+	OpHolds target;
+
+	if (!apply(explorer, run, insn, run->address))
+		return;
+	target = op_state_holds(&run->state, insn->target_reg);
+	skipped = run->predicate ? run->otherwise : run->state;
+	if (insn->flags & OP_INSN_DELAYED) {
+		/* A thread that is stopped in the slot shows the branch's address. */
+		if (explorer->is_settling) {
+			op_state_merge(&before, &run->state);
+			settle(explorer, run->address, insn->size, &before);
+		}
+		if (!run_delay_slot(explorer, run, &next))
+			return;
+		if (!(insn->flags & OP_INSN_ANNULS))
+			skipped = run->state;
+	}
+	part_threads(run, &skipped, insn);
+	op_exits_take(explorer, run, insn, target, next);
+	if (insn->flow == OP_FLOW_CALL && explorer->is_settling)
+		settle_call(explorer, run, insn, &before);
+	if (run->predicate || insn->flags & OP_INSN_MAY_SKIP)
+		op_blocks_jump(explorer, run, next, insn->next_mode, &skipped);
+}
+
+/* Returns FALSE if the run cannot go on into the instruction, and has dealt with that. */
+static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start, OpInsn *insn)
+{
+	OpSurvey *survey = explorer->survey;
+	guint settled = *op_marks_at(&survey->settled, run->address);
+	gboolean is_own = explorer->is_settling && (*op_marks_at(&explorer->marks, run->address) &
+	                                            OP_MARK_BLOCK) == run->block;
+	gboolean is_first = run->address == explorer->guess.address;
+	gboolean begins = run->address == *next_start;
+
+	if (run->address >= *next_start)
+		*next_start = op_starts_next(survey->starts, run->address + 1);
+	if (explorer->is_settling && !is_own)
+		return FALSE;
+	if (settled & OP_SETTLED_INSIDE || (settled == OP_SETTLED_DATA && run->just_landed) ||
+	    !op_survey_decode(survey, run->address, run->mode, insn)) {
+		op_blocks_contradict(explorer, run);
+		return FALSE;
+	}
+	if (!is_first && (begins || settled >= OP_FIRST_RULE || insn->flags & OP_INSN_BEGINS)) {
+		drop_predicate(run);
+		if (settled >= OP_FIRST_RULE) {
+			op_exits_join(explorer, run, op_survey_rule(survey, run->address));
+			return FALSE;
+		}
+		if (insn->flags & OP_INSN_BEGINS && run->just_landed) {
+			op_blocks_contradict(explorer, run);
+			return FALSE;
+		}
+		if (!op_exits_enter_function(explorer, run))
+			return FALSE;
+	}
+	if (op_blocks_claim(explorer, run, insn->size))
+		return TRUE;
+	op_blocks_contradict(explorer, run);
+	return FALSE;
+}
+
+static void run_block(OpExplorer *explorer, guint number)
+{
+	const OpBlock *block = op_block(explorer, number);
+	OpRun run = { number,         block->landing, block->landing == number,
+		      block->address, block->mode,    block->state };
+	guint64 next_start = op_starts_next(explorer->survey->starts, run.address);
+	OpInsn insn;
+
+	while (may_enter(explorer, &run, &next_start, &insn)) {
+		run.just_landed &= !!(insn.flags & OP_INSN_PADDING);
+		explorer->findings.predicate_lead += insn.predicate ? 1 : -1;
+		select_predicate(explorer, &run, &insn);
+		if (explorer->is_settling) {
+			OpState state = either_way(&run);
+
+			settle(explorer, run.address, insn.size, &state);
+		}
+		if (insn.flow != OP_FLOW_NEXT && insn.flow != OP_FLOW_SYSCALL) {
+			run_branch(explorer, &run, &insn);
+			return;
+		}
+		if (insn.flow == OP_FLOW_SYSCALL &&
+		    !op_state_syscall(&run.state, explorer->machine) && !run.predicate)
+			return;
+		if (!apply(explorer, &run, &insn, run.address))
+			return;
+		if (insn.flags & OP_INSN_SETS_FLAGS)
+			drop_predicate(&run);
+		run.address += insn.size;
+		run.mode = insn.next_mode;
+		if (*op_marks_at(&explorer->marks, run.address) & OP_MARK_HEAD) {
+			drop_predicate(&run);
+			op_blocks_jump(explorer, &run, run.address, run.mode, &run.state);
+			return;
+		}
+	}
+}
+
+OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
+{
+	OpFindings *findings = &explorer->findings;
+	guint number;
+
+	explorer->guess = *guess;
+	explorer->loose_blames = 0;
+	g_array_set_size(explorer->dead_ends, 0);
+	g_array_set_size(explorer->doubtful_ends, 0);
+	op_blocks_begin(explorer);
+	while ((number = op_blocks_next(explorer))) {
+		run_block(explorer, number);
+		op_block(explorer, number)->has_run = TRUE;
+		if (explorer->survey->budget <= 0)
+			findings->is_refuted = TRUE;
+		else if (explorer->must_restart)
+			op_blocks_begin(explorer);
+	}
+	/* The fault may lie earlier, in a callee that moves the stack pointer. */
+	if (explorer->loose_blames && !explorer->returns_after_call)
+		findings->is_refuted = TRUE;
+	return *findings;
+}
+
+void op_explorer_settle(OpExplorer *explorer)
+{
+	g_autoptr(GArray) order = g_array_new(FALSE, FALSE, sizeof(guint64));
+
+	/* Downward, so that a call finds its delay slot settled if that begins a block. */
+	for (guint number = 1; number < explorer->blocks->len; number++)
+		g_array_append_val(order, op_block(explorer, number)->address);
+	op_sorted_sort(order);
+	explorer->is_settling = TRUE;
+	for (guint i = order->len; i-- > 0;)
+		run_block(explorer,
+		          *op_marks_at(&explorer->marks, g_array_index(order, guint64, i)) &
+		                  OP_MARK_BLOCK);
+	explorer->is_settling = FALSE;
+	/* What follows such a call may as well be more of this function. */
+	for (guint i = 0; i < explorer->doubtful_ends->len; i++)
+		op_sorted_insert(
+			explorer->survey->open_jumps,
+			&(OpOpenJump){ g_array_index(explorer->doubtful_ends, guint64, i) - 1,
+		                       explorer->guess.mode,
+		                       { .thread = OP_THREAD_UNSURE } });
+}

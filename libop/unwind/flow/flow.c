@@ -1,0 +1,105 @@
+/* The flow analysis as a rule source. It keeps only function starts and its last answer. */
+#include "libop/unwind/flow/sweep.h"
+
+#define PAGE_SIZE_OF_RULES 4096
+
+typedef struct {
+	OpMachine machine;
+	OpStarts *starts;
+	GArray *spans; /* OpSpan, for the addresses [start, end) */
+	guint64 start;
+	guint64 end;
+} Flow;
+
+void *op_flow_open(OpTarget *target, const OpDecoder *decoder)
+{
+	Flow *flow = g_new0(Flow, 1);
+
+	flow->machine = (OpMachine){ op_target_arch(target), decoder };
+	flow->spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+	return flow;
+}
+
+void op_flow_free(void *state)
+{
+	Flow *flow = state;
+
+	g_clear_pointer(&flow->starts, op_starts_free);
+	g_array_unref(flow->spans);
+	g_free(flow);
+}
+
+gsize op_flow_size(const void *state)
+{
+	const Flow *flow = state;
+
+	return sizeof(*flow) + flow->spans->len * sizeof(OpSpan) +
+	       (flow->starts ? op_starts_size(flow->starts) : 0);
+}
+
+static void analyse(Flow *flow, OpTarget *target, guint64 address, guint64 section_start,
+                    guint64 section_end)
+{
+	guint step = flow->machine.arch->abi.code_align;
+	guint64 page = address & -(guint64)PAGE_SIZE_OF_RULES;
+	OpSurvey survey;
+
+	op_survey_init(&survey, &flow->machine, target, flow->starts);
+	flow->start = MAX(page, section_start);
+	flow->end = op_sweep(&survey, flow->start, MIN(page + PAGE_SIZE_OF_RULES, section_end),
+	                     section_start, section_end);
+	g_array_set_size(flow->spans, 0);
+	for (guint64 at = flow->start & -(guint64)step; at < flow->end; at += step) {
+		const struct opw_rule *rule = op_survey_rule(&survey, at);
+
+		if (rule)
+			op_spans_add(flow->spans, at, at + step, rule);
+	}
+	op_survey_clear(&survey);
+}
+
+void op_flow_spans(OpTarget *target, void *state, guint64 start, guint64 end, GArray *spans)
+{
+	Flow *flow = state;
+	guint64 low, high;
+
+	if (!flow->starts)
+		flow->starts = op_starts_new(target, flow->machine.decoder);
+	while (op_starts_section(flow->starts, start, &low, &high) && MAX(start, low) < end) {
+		guint first;
+
+		start = MAX(start, low);
+		if (start < flow->start || start >= flow->end)
+			analyse(flow, target, start, low, high);
+		first = op_sorted_rank(flow->spans, start);
+		for (guint i = first ? first - 1 : 0; i < flow->spans->len; i++) {
+			const OpSpan *span = &g_array_index(flow->spans, OpSpan, i);
+
+			if (span->start >= end)
+				break;
+			if (span->end > start)
+				op_spans_add(spans, MAX(span->start, start),
+				             MIN(span->end, MIN(end, flow->end)), &span->rule);
+		}
+		start = flow->end;
+	}
+}
+
+void op_spans_at_calls(OpTarget *target, const OpRuleSource *body_source, guint64 start,
+                       guint64 end, GArray *spans)
+{
+	g_autoptr(GArray) bodies = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+	const struct opw_arch *arch = op_target_arch(target);
+	const OpBackend *backend = op_backend_for(arch);
+	guint step = arch->abi.code_align;
+
+	op_target_spans(target, body_source, start, end, bodies);
+	for (guint i = 0; i < bodies->len; i++) {
+		const OpSpan *body = &g_array_index(bodies, OpSpan, i);
+
+		for (guint64 last = body->start | (step - 1); last < body->end; last += step) {
+			if (backend->follows_call(target, last + 1))
+				op_spans_add(spans, last, last + 1, &body->rule);
+		}
+	}
+}

@@ -1,0 +1,65 @@
+#include "libop/unwind/flow/marks.h"
+
+#include <string.h>
+
+void op_marks_init(OpMarks *marks, guint alignment)
+{
+	marks->pages = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, NULL);
+	marks->last = NULL;
+	marks->shift = __builtin_ctz(alignment);
+}
+
+void op_marks_reset(OpMarks *marks)
+{
+	g_hash_table_remove_all(marks->pages);
+	marks->last = NULL;
+}
+
+void op_marks_clear(OpMarks *marks)
+{
+	g_hash_table_unref(marks->pages);
+}
+
+void op_marks_turn_to(OpMarks *marks, guint64 page_number)
+{
+	marks->last = g_hash_table_lookup(marks->pages, &page_number);
+	if (marks->last)
+		return;
+	marks->last = g_new0(OpMarkPage, 1);
+	marks->last->number = page_number;
+	g_hash_table_add(marks->pages, marks->last);
+}
+
+guint op_sorted_rank(GArray *array, guint64 key)
+{
+	gsize size = g_array_get_element_size(array);
+	guint low = 0, high = array->len;
+
+	while (low < high) {
+		guint middle = low + (high - low) / 2;
+		guint64 found;
+
+		memcpy(&found, array->data + middle * size, sizeof(found));
+		if (found < key)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+void op_sorted_insert(GArray *array, const void *element)
+{
+	g_array_insert_vals(array, op_sorted_rank(array, *(const guint64 *)element), element, 1);
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+	return (*(const guint64 *)a > *(const guint64 *)b) -
+	       (*(const guint64 *)a < *(const guint64 *)b);
+}
+
+void op_sorted_sort(GArray *array)
+{
+	g_array_sort(array, compare_keys);
+}

@@ -1,0 +1,357 @@
+#include "libop/unwind/flow/state.h"
+
+enum {
+	TAG_NAMED,    /* unknown, or one of the values below */
+	TAG_CONSTANT, /* the number */
+	TAG_STACK,    /* the base plus the number */
+};
+
+#define CALLERS(slot) (4 * (1 + (OpValue)(slot))) /* what the caller had in a slot's register */
+#define RETURN_ADDRESS CALLERS(OPW_SLOT_RETURN)
+#define STALE_LINK CALLERS(OPW_SLOTS)
+#define NOWHERE G_MININT32
+
+static guint tag_of(OpValue value)
+{
+	return value & 3;
+}
+
+static gint64 number_of(OpValue value)
+{
+	return value >> 2;
+}
+
+static OpValue make(guint tag, gint64 number)
+{
+	if (number < -(1 << 29) || number >= 1 << 29)
+		return OP_VALUE_UNKNOWN;
+	return (OpValue)(number * 4 + tag);
+}
+
+static OpValue add(OpValue value, gint64 amount)
+{
+	if (tag_of(value) == TAG_NAMED)
+		return amount ? OP_VALUE_UNKNOWN : value;
+	return make(tag_of(value), number_of(value) + amount);
+}
+
+static void forget_all(OpState *state, OpThread thread)
+{
+	*state = (OpState){ .thread = thread };
+	for (guint slot = 0; slot <= OP_SLOT_BASE; slot++)
+		state->slots[slot] = NOWHERE;
+}
+
+void op_state_init(OpState *state, const OpMachine *machine, const OpConvention *convention)
+{
+	const struct opw_abi *abi = &machine->arch->abi;
+
+	forget_all(state, OP_THREAD_CALLED);
+	state->regs[abi->sp] = make(TAG_STACK, convention->sp_offset);
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++)
+		state->regs[abi->frame_regs[slot]] = CALLERS(slot);
+	if (convention->return_reg == OPW_NO_REG)
+		state->slots[OPW_SLOT_RETURN] = (gint32)convention->sp_offset;
+	else
+		state->regs[convention->return_reg] = RETURN_ADDRESS;
+}
+
+void op_state_init_thread(OpState *state)
+{
+	forget_all(state, OP_THREAD_ENTRY);
+}
+
+gboolean op_state_init_from_rule(OpState *state, const OpMachine *machine,
+                                 const struct opw_rule *rule)
+{
+	if (rule->kind != OPW_RULE_FRAME || rule->flags >= OPW_BASE_LOADED ||
+	    !(rule->flags & OPW_SAVES_RETURN))
+		return FALSE;
+	forget_all(state, OP_THREAD_CALLED);
+	for (guint slot = 0; slot < OPW_SLOTS; slot++) {
+		if (rule->flags & 1 << slot)
+			state->slots[slot] = rule->slots[slot];
+		else if (!(rule->clobbers >> machine->arch->abi.frame_regs[slot] & 1))
+			state->regs[machine->arch->abi.frame_regs[slot]] = CALLERS(slot);
+	}
+	state->regs[rule->base_reg % OPW_REGS] = make(TAG_STACK, -(gint64)rule->base_offset);
+	return TRUE;
+}
+
+static OpValue saved_value(guint slot)
+{
+	return slot == OP_SLOT_BASE ? make(TAG_STACK, 0) : CALLERS(slot);
+}
+
+static OpValue load(const OpState *state, const OpMachine *machine, OpValue address, guint reg)
+{
+	/* A copy of the base that goes anywhere else is a variable, which a callee can change. */
+	guint slots = reg == machine->arch->abi.sp ? OP_SLOT_BASE + 1 : OP_SLOT_BASE;
+
+	for (guint slot = 0; slot < slots && tag_of(address) == TAG_STACK; slot++) {
+		if (state->slots[slot] == number_of(address))
+			return saved_value(slot);
+	}
+	return OP_VALUE_UNKNOWN;
+}
+
+static gboolean is_in_callers_frame(const OpMachine *machine, gint64 offset)
+{
+	return machine->arch->abi.grows_up ? offset < 0 : offset >= 0;
+}
+
+/* A store through any other pointer is taken not to hit a saved register. */
+static OpApplied store(OpState *state, const OpMachine *machine, OpValue address, OpValue value)
+{
+	OpApplied applied = value == STALE_LINK ? OP_APPLIED_STALE_SAVE : OP_APPLIED;
+	gint32 offset = number_of(address);
+
+	for (guint slot = 0; slot <= OP_SLOT_BASE && tag_of(address) == TAG_STACK; slot++) {
+		if (value != saved_value(slot)) {
+			if (state->slots[slot] == offset)
+				state->slots[slot] = NOWHERE;
+		} else if (state->slots[slot] == NOWHERE && !is_in_callers_frame(machine, offset)) {
+			state->slots[slot] = offset;
+			if (slot == OPW_SLOT_RETURN)
+				applied = OP_APPLIED_SAVE;
+		}
+	}
+	return applied;
+}
+
+static OpValue compute(const OpState *state, const OpMachine *machine, const OpEffect *effect)
+{
+	OpValue source = effect->source <= OP_REG_TEMP ? state->regs[effect->source] : 0;
+	OpValue other = (guint32)effect->value <= OP_REG_TEMP ? state->regs[effect->value] : 0;
+	gint64 number = number_of(source);
+
+	switch (effect->kind) {
+	case OP_EFFECT_SET:
+		return make(TAG_CONSTANT, effect->value);
+	case OP_EFFECT_ADD:
+		return add(source, effect->value);
+	case OP_EFFECT_LOAD:
+		return load(state, machine, add(source, effect->value), effect->reg);
+	case OP_EFFECT_ADD_REG:
+		if (tag_of(other) == TAG_CONSTANT)
+			return add(source, number_of(other));
+		return tag_of(source) == TAG_CONSTANT ? add(other, number) : OP_VALUE_UNKNOWN;
+	case OP_EFFECT_SUB_REG:
+		return tag_of(other) == TAG_CONSTANT ? add(source, -number_of(other))
+		                                     : OP_VALUE_UNKNOWN;
+	default:
+		break;
+	}
+	if (tag_of(source) != TAG_CONSTANT)
+		return OP_VALUE_UNKNOWN;
+	if (effect->kind == OP_EFFECT_OR)
+		return make(TAG_CONSTANT, number | effect->value);
+	if (effect->kind == OP_EFFECT_SET_HIGH)
+		return make(TAG_CONSTANT,
+		            (number & 0xffff) + (gint64)(gint16)effect->value * 65536);
+	return (guint32)effect->value < 32 ? make(TAG_CONSTANT, number * (1LL << effect->value))
+	                                   : OP_VALUE_UNKNOWN;
+}
+
+static void forget_regs(OpState *state, guint32 mask)
+{
+	for (; mask; mask &= mask - 1)
+		state->regs[__builtin_ctz(mask)] = OP_VALUE_UNKNOWN;
+}
+
+gboolean op_state_depth(const OpState *state, const OpMachine *machine, gint32 *depth)
+{
+	OpValue sp = state->regs[machine->arch->abi.sp];
+
+	*depth = number_of(sp);
+	return tag_of(sp) == TAG_STACK;
+}
+
+OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn *insn)
+{
+	gboolean grows_up = machine->arch->abi.grows_up;
+	OpApplied applied = OP_APPLIED;
+	gint32 depth;
+
+	state->regs[OP_REG_TEMP] = OP_VALUE_UNKNOWN;
+	for (guint i = 0; i < insn->effect_count; i++) {
+		const OpEffect *effect = &insn->effects[i];
+
+		if (effect->kind == OP_EFFECT_STORE && effect->source <= OP_REG_TEMP) {
+			OpApplied stored = store(
+				state, machine, add(state->regs[effect->source], effect->value),
+				effect->reg <= OP_REG_TEMP ? state->regs[effect->reg] : 0);
+
+			applied = MAX(applied, stored);
+		} else if (effect->kind != OP_EFFECT_STORE && effect->reg <= OP_REG_TEMP) {
+			state->regs[effect->reg] = compute(state, machine, effect);
+		}
+	}
+	forget_regs(state, insn->clobbers);
+	if (!insn->effect_count || !op_state_depth(state, machine, &depth))
+		return applied;
+	/* What lies beyond the stack pointer is in no snapshot, and a signal overwrites it. */
+	for (guint slot = 0; slot <= OP_SLOT_BASE; slot++) {
+		if (grows_up ? state->slots[slot] >= depth : state->slots[slot] < depth)
+			state->slots[slot] = NOWHERE;
+	}
+	if (applied == OP_APPLIED_SAVE && state->slots[OPW_SLOT_RETURN] == NOWHERE)
+		applied = OP_APPLIED;
+	return (grows_up ? depth < 0 : depth > 0) ? OP_APPLIED_OVERRUN : applied;
+}
+
+void op_state_call(OpState *state, const OpMachine *machine)
+{
+	const struct opw_abi *abi = &machine->arch->abi;
+
+	forget_regs(state, machine->decoder->call_clobbers & ~(1U << abi->sp));
+	/* No frame depends on these, and each change to them would be carried far at a cost. */
+	for (guint reg = 0; reg <= OP_REG_TEMP; reg++) {
+		guint tag = tag_of(state->regs[reg]);
+
+		if (tag == TAG_CONSTANT || (tag == TAG_STACK && reg != abi->sp &&
+		                            reg != abi->frame_regs[0] && reg != abi->frame_regs[1]))
+			state->regs[reg] = OP_VALUE_UNKNOWN;
+	}
+	if (abi->link != OPW_NO_REG)
+		state->regs[abi->link] = STALE_LINK;
+}
+
+gboolean op_state_syscall(OpState *state, const OpMachine *machine)
+{
+	const OpSyscalls *calls = &machine->decoder->syscalls;
+	OpValue value = state->regs[calls->number_reg];
+	gint64 number = number_of(value);
+
+	if (tag_of(value) != TAG_CONSTANT || !number)
+		return TRUE;
+	/* With no new stack, as in fork(), the child has the same callers as its parent. */
+	if (number == calls->clone3 ||
+	    (number == calls->clone && state->regs[calls->stack_reg] != make(TAG_CONSTANT, 0)))
+		state->thread = OP_THREAD_CLONING;
+	return number != calls->exit;
+}
+
+gboolean op_state_merge(OpState *state, const OpState *other)
+{
+	gboolean changed = state->thread != other->thread && state->thread != OP_THREAD_UNSURE;
+
+	if (changed)
+		state->thread = OP_THREAD_UNSURE;
+	for (guint reg = 0; reg < OP_REG_TEMP; reg++) {
+		if (state->regs[reg] != other->regs[reg] && state->regs[reg] != OP_VALUE_UNKNOWN) {
+			state->regs[reg] = OP_VALUE_UNKNOWN;
+			changed = TRUE;
+		}
+	}
+	for (guint slot = 0; slot <= OP_SLOT_BASE; slot++) {
+		if (state->slots[slot] != other->slots[slot] && state->slots[slot] != NOWHERE) {
+			state->slots[slot] = NOWHERE;
+			changed = TRUE;
+		}
+	}
+	return changed;
+}
+
+OpHolds op_state_holds(const OpState *state, guint reg)
+{
+	if (reg > OP_REG_TEMP)
+		return OP_HOLDS_OTHER;
+	if (state->regs[reg] == STALE_LINK)
+		return OP_HOLDS_STALE_LINK;
+	return state->regs[reg] == RETURN_ADDRESS ? OP_HOLDS_RETURN : OP_HOLDS_OTHER;
+}
+
+gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
+                           const OpConvention *convention)
+{
+	if (state->thread != OP_THREAD_CALLED ||
+	    state->regs[machine->arch->abi.sp] != make(TAG_STACK, convention->sp_offset))
+		return FALSE;
+	if (convention->return_reg == OPW_NO_REG)
+		return state->slots[OPW_SLOT_RETURN] == convention->sp_offset;
+	return state->regs[convention->return_reg] == RETURN_ADDRESS;
+}
+
+/* The walker knows the stack pointer in every frame, the frame registers in most. */
+static guint find_base(const OpState *state, const struct opw_arch *arch)
+{
+	const guint8 preferred[] = { arch->abi.sp, arch->abi.frame_regs[0],
+		                     arch->abi.frame_regs[1] };
+
+	for (guint i = 0; i < G_N_ELEMENTS(preferred) + arch->reg_count; i++) {
+		guint reg =
+			i < G_N_ELEMENTS(preferred) ? preferred[i] : i - G_N_ELEMENTS(preferred);
+
+		if (tag_of(state->regs[reg]) == TAG_STACK)
+			return reg;
+	}
+	return OPW_NO_REG;
+}
+
+static guint find_return_reg(const OpState *state, const struct opw_arch *arch)
+{
+	if (op_state_holds(state, arch->abi.link) == OP_HOLDS_RETURN)
+		return arch->abi.link;
+	for (guint reg = 0; reg < arch->reg_count; reg++) {
+		if (state->regs[reg] == RETURN_ADDRESS)
+			return reg;
+	}
+	return OPW_NO_REG;
+}
+
+static gboolean use_slot(const OpState *state, guint slot, struct opw_rule *rule)
+{
+	if (state->slots[slot] < G_MININT16 || state->slots[slot] > G_MAXINT16)
+		return FALSE;
+	rule->slots[slot] = state->slots[slot];
+	rule->flags |= 1 << slot;
+	return TRUE;
+}
+
+guint32 op_untracked_regs(const struct opw_arch *arch)
+{
+	const struct opw_abi *abi = &arch->abi;
+
+	return G_MAXUINT32 >> (OPW_REGS - arch->reg_count) &
+	       ~(1U << abi->sp | 1U << abi->frame_regs[0] | 1U << abi->frame_regs[1]);
+}
+
+gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct opw_rule *rule)
+{
+	const struct opw_arch *arch = machine->arch;
+	struct opw_rule frame = { .kind = OPW_RULE_FRAME, .base_reg = find_base(state, arch) };
+
+	*rule = (struct opw_rule){ .kind = OPW_RULE_UNKNOWN };
+	if (state->thread == OP_THREAD_ENTRY) {
+		rule->kind = OPW_RULE_ENTRY;
+		return TRUE;
+	}
+	if (!use_slot(state, OPW_SLOT_RETURN, &frame))
+		frame.other_reg = find_return_reg(state, arch);
+	if (state->thread != OP_THREAD_CALLED || frame.base_reg == OPW_NO_REG ||
+	    frame.other_reg == OPW_NO_REG)
+		return FALSE;
+	frame.base_offset = -number_of(state->regs[frame.base_reg]);
+	frame.clobbers = op_untracked_regs(arch);
+	/* The register comes first: Clang pushes untouched registers to make room for variables. */
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		guint reg = arch->abi.frame_regs[slot];
+
+		if (state->regs[reg] != CALLERS(slot) && !use_slot(state, slot, &frame))
+			frame.clobbers |= 1U << reg;
+	}
+	*rule = frame;
+	return TRUE;
+}
+
+gboolean op_state_obeys(const OpState *state, const struct opw_rule *rule)
+{
+	if (rule->kind != OPW_RULE_FRAME || state->thread != OP_THREAD_CALLED)
+		return rule->kind == OPW_RULE_ENTRY && state->thread == OP_THREAD_ENTRY;
+	if (state->regs[rule->base_reg] != make(TAG_STACK, -(gint64)rule->base_offset))
+		return FALSE;
+	if (rule->flags & OPW_SAVES_RETURN)
+		return state->slots[OPW_SLOT_RETURN] == rule->slots[OPW_SLOT_RETURN];
+	return state->regs[rule->other_reg] == RETURN_ADDRESS;
+}

@@ -1,0 +1,69 @@
+/* What is known of a frame before one instruction, on every path that leads there. */
+#pragma once
+
+#include "libop/unwind/flow/decoder.h"
+
+/* A tag in the low two bits, and a signed number above them. */
+typedef gint32 OpValue;
+
+#define OP_VALUE_UNKNOWN 0
+
+typedef enum {
+	OP_THREAD_CALLED,
+	OP_THREAD_CLONING, /* either the caller of clone or its child, on another stack */
+	OP_THREAD_UNSURE,  /* there is no telling whose frame this is */
+	OP_THREAD_ENTRY,
+} OpThread;
+
+/* Beside the slots of a rule: APCS frames save the base itself. */
+#define OP_SLOT_BASE OPW_SLOTS
+
+typedef struct {
+	OpValue regs[OP_REG_TEMP + 1];
+	gint32 slots[OP_SLOT_BASE + 1]; /* where the caller's values are, from the base */
+	guint8 thread;                  /* OpThread */
+} OpState;
+
+typedef struct {
+	const struct opw_arch *arch;
+	const OpDecoder *decoder;
+} OpMachine;
+
+typedef enum {
+	OP_APPLIED,
+	OP_APPLIED_SAVE,       /* stored the return address in the frame */
+	OP_APPLIED_STALE_SAVE, /* stored the link register as a call left it, which no function does
+	                        */
+	OP_APPLIED_OVERRUN,    /* popped more than the function pushed */
+} OpApplied;
+
+typedef enum {
+	OP_HOLDS_OTHER,
+	OP_HOLDS_RETURN,
+	OP_HOLDS_STALE_LINK,
+} OpHolds;
+
+void op_state_init(OpState *state, const OpMachine *machine, const OpConvention *convention);
+void op_state_init_thread(OpState *state);
+/* Returns FALSE for a rule that no state expresses. */
+gboolean op_state_init_from_rule(OpState *state, const OpMachine *machine,
+                                 const struct opw_rule *rule);
+
+OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn *insn);
+void op_state_call(OpState *state, const OpMachine *machine);
+/* Returns FALSE if the call ends the thread. */
+gboolean op_state_syscall(OpState *state, const OpMachine *machine);
+/* Keeps what both know. Returns whether `state` changed. */
+gboolean op_state_merge(OpState *state, const OpState *other);
+
+/* Finds the stack pointer minus the base. */
+gboolean op_state_depth(const OpState *state, const OpMachine *machine, gint32 *depth);
+OpHolds op_state_holds(const OpState *state, guint reg);
+/* Whether a function could begin in this state. */
+gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
+                           const OpConvention *convention);
+
+/* Returns FALSE, with OPW_RULE_UNKNOWN, if the base or the return address is lost. */
+gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct opw_rule *rule);
+/* Whether the rule finds the caller in this state. */
+gboolean op_state_obeys(const OpState *state, const struct opw_rule *rule);

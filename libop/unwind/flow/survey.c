@@ -1,0 +1,118 @@
+#include "libop/unwind/flow/survey.h"
+
+#define BUDGET (1 << 20)
+#define LONGEST_INSN 16
+
+static guint hash_rule(const void *key)
+{
+	const struct opw_rule *rule = key;
+
+	return ((guint)rule->base_offset * 31 + rule->slots[OPW_SLOT_RETURN]) * 31 + rule->flags;
+}
+
+static gboolean rules_equal(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct opw_rule)) == 0;
+}
+
+static guint mark_for(OpSurvey *survey, const struct opw_rule *rule)
+{
+	guint mark = GPOINTER_TO_UINT(g_hash_table_lookup(survey->ranks, rule));
+
+	if (mark)
+		return mark;
+	mark = OP_FIRST_RULE + survey->rules->len;
+	if (mark == OP_SETTLED_INSIDE)
+		return OP_FIRST_RULE; /* OPW_RULE_UNKNOWN */
+	g_array_append_vals(survey->rules, rule, 1);
+	g_hash_table_insert(survey->ranks, g_memdup2(rule, sizeof(*rule)), GUINT_TO_POINTER(mark));
+	return mark;
+}
+
+void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target,
+                    const OpStarts *starts)
+{
+	*survey = (OpSurvey){
+		.machine = *machine,
+		.target = target,
+		.starts = starts,
+		.budget = BUDGET,
+		.rules = g_array_new(FALSE, FALSE, sizeof(struct opw_rule)),
+		.ranks = g_hash_table_new_full(hash_rule, rules_equal, g_free, NULL),
+		.open_jumps = g_array_new(FALSE, FALSE, sizeof(OpOpenJump)),
+		.prologues = g_array_new(FALSE, FALSE, sizeof(guint64)),
+		.callees = g_array_new(FALSE, FALSE, sizeof(guint64)),
+		.window = op_bytes(NULL, 0, FALSE),
+	};
+	op_marks_init(&survey->settled, machine->arch->abi.code_align);
+	mark_for(survey, &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN });
+}
+
+void op_survey_clear(OpSurvey *survey)
+{
+	op_marks_clear(&survey->settled);
+	g_array_unref(survey->rules);
+	g_hash_table_unref(survey->ranks);
+	g_array_unref(survey->open_jumps);
+	g_array_unref(survey->prologues);
+	g_array_unref(survey->callees);
+}
+
+static OpBytes code_at(OpSurvey *survey, guint64 address)
+{
+	guint64 skip = address - survey->window_address, low, high;
+	OpBytes code;
+
+	if (skip > op_bytes_left(&survey->window) ||
+	    op_bytes_left(&survey->window) - skip < LONGEST_INSN) {
+		if (!op_target_code_range(survey->target, address, &low, &high))
+			return op_bytes(NULL, 0, FALSE);
+		skip = MIN(address - low, sizeof(survey->window_bytes) / 4);
+		survey->window_address = address - skip;
+		survey->window = op_target_read(survey->target, survey->window_address,
+		                                survey->window_bytes, sizeof(survey->window_bytes));
+	}
+	code = survey->window;
+	op_bytes_take(&code, skip);
+	return code;
+}
+
+gboolean op_survey_decode(OpSurvey *survey, guint64 address, guint mode, OpInsn *insn)
+{
+	OpBytes code = code_at(survey, address);
+
+	memset(insn, 0, offsetof(OpInsn, effects));
+	insn->next_mode = insn->target_mode = mode;
+	insn->target_reg = OPW_NO_REG;
+	return survey->budget-- > 0 && !(address & (survey->machine.arch->abi.code_align - 1)) &&
+	       op_bytes_left(&code) &&
+	       survey->machine.decoder->decode(survey->target, code, address, mode, insn) &&
+	       insn->size && insn->size <= op_bytes_left(&code);
+}
+
+const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address)
+{
+	guint mark = *op_marks_at(&survey->settled, address) & ~OP_SETTLED_INSIDE;
+
+	return mark < OP_FIRST_RULE
+	               ? NULL
+	               : &g_array_index(survey->rules, struct opw_rule, mark - OP_FIRST_RULE);
+}
+
+void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule)
+{
+	guint mark = mark_for(survey, rule);
+
+	for (guint i = 0; i < size; i += survey->machine.arch->abi.code_align)
+		*op_marks_at(&survey->settled, address + i) = i ? mark | OP_SETTLED_INSIDE : mark;
+}
+
+void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size)
+{
+	for (guint i = 0; i < size; i += survey->machine.arch->abi.code_align) {
+		guint16 *mark = op_marks_at(&survey->settled, address + i);
+
+		if (*mark == OP_UNSETTLED)
+			*mark = OP_SETTLED_DATA;
+	}
+}

@@ -1,0 +1,51 @@
+/* The code around one page, and what has been settled about it so far. */
+#pragma once
+
+#include "libop/unwind/flow/marks.h"
+#include "libop/unwind/flow/starts.h"
+#include "libop/unwind/flow/state.h"
+
+/* A settled mark is one of these, or the number of a rule, which counts from OP_FIRST_RULE. */
+enum {
+	OP_UNSETTLED,
+	OP_SETTLED_DATA,
+	OP_FIRST_RULE,
+	OP_SETTLED_INSIDE = 0x8000, /* added to a rule's number after an instruction's first mark */
+};
+
+/* A jump, made with a frame, to places that the code does not tell. */
+typedef struct {
+	guint64 address;
+	guint16 mode;
+	OpState state;
+} OpOpenJump;
+
+typedef struct {
+	OpMachine machine;
+	OpTarget *target;
+	const OpStarts *starts;
+	gint64 budget; /* instructions that may still be decoded */
+
+	OpMarks settled;
+	GArray *rules;      /* struct opw_rule */
+	GHashTable *ranks;  /* from a rule to its mark */
+	GArray *open_jumps; /* OpOpenJump, ascending */
+	GArray *prologues;  /* guint64, ascending: instructions that open a frame */
+	GArray *callees;    /* guint64, ascending: the targets of calls, plus their modes */
+
+	guint64 window_address;
+	OpBytes window;
+	guint8 window_bytes[512];
+} OpSurvey;
+
+void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target,
+                    const OpStarts *starts);
+void op_survey_clear(OpSurvey *survey);
+
+/* Returns FALSE for what is no instruction, and once the budget is spent. */
+gboolean op_survey_decode(OpSurvey *survey, guint64 address, guint mode, OpInsn *insn);
+
+/* Returns NULL where nothing is settled, and for data. */
+const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address);
+void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule);
+void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size);

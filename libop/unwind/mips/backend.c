@@ -1,0 +1,92 @@
+/* MIPS: the order of its sources, its trampolines and its calls. */
+#include "libop/unwind/mips/mips.h"
+
+#define HAS_COMPRESSED_CODE 0x06000000 /* in e_flags: MIPS16 or microMIPS */
+#define SYSCALL 0x0000000c
+#define LOAD_V0(number) (0x24020000 + (number))
+
+/* Every signal frame begins with room for the handler's arguments, and padding. */
+#define SIGNAL_FRAME 24
+#define SIGINFO_SIZE 128
+
+static gboolean has_compressed_code(OpTarget *target)
+{
+	return (op_image_header(op_target_image(target))->e_flags & HAS_COMPRESSED_CODE) != 0;
+}
+
+static gboolean is_call(OpTarget *target, guint64 address, gboolean is_delayed)
+{
+	guint8 buffer[4];
+	OpBytes code = op_target_read(target, address, buffer, sizeof(buffer));
+	OpInsn insn = { 0 };
+
+	return op_mips_decode(target, code, address, 0, &insn) && insn.flow == OP_FLOW_CALL &&
+	       !(insn.flags & OP_INSN_DELAYED) == !is_delayed;
+}
+
+static gboolean follows_call(OpTarget *target, guint64 address)
+{
+	if (address % 2)
+		return has_compressed_code(target);
+	return address % 4 == 0 &&
+	       (is_call(target, address - 8, TRUE) || is_call(target, address - 4, FALSE));
+}
+
+#define DECODER(...)                                                                               \
+	{                                                                                          \
+		.decode = op_mips_decode, .list_starts = op_pdr_list_starts,                       \
+		.body_source = &op_source_pdr, .call_clobbers = 0x0f00fffe,                        \
+		.conventions = { { 0, MIPS_RA }, { 0, MIPS_T7 } }, .convention_count = 2,          \
+		.odd_code = OP_ODD_IS_UNSUPPORTED, .syscalls = {                                   \
+			MIPS_V0,                                                                   \
+			MIPS_A1,                                                                   \
+			__VA_ARGS__                                                                \
+		}                                                                                  \
+	}
+
+static void *open_flow(OpTarget *target)
+{
+	static const OpDecoder o32 = DECODER(.clone = 4120, .clone3 = 4435, .exit = 4001);
+	static const OpDecoder n64 = DECODER(.clone = 5055, .clone3 = 5435, .exit = 5058);
+
+	return op_flow_open(target, op_target_arch(target)->abi.word_size == 4 ? &o32 : &n64);
+}
+
+static void pdr_call_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start, guint64 end,
+                           GArray *spans)
+{
+	op_spans_at_calls(target, &op_source_pdr, start, end, spans);
+}
+
+static void compressed_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
+                             guint64 end, GArray *spans)
+{
+	if (has_compressed_code(target))
+		op_spans_add(spans, start, end, &(struct opw_rule){ .kind = OPW_RULE_UNSUPPORTED });
+}
+
+static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
+/* In a file that has such code, it is all that the analysis of MIPS32 code could not explain. */
+static const OpRuleSource compressed = { .spans = compressed_spans };
+static const OpRuleSource pdr_at_calls = { .spans = pdr_call_spans };
+
+/* The code comes before CFI, which Clang leaves out for epilogues. */
+static const OpRuleSource *const sources[] = {
+	&op_source_go,       &op_source_trampolines, &flow,         &compressed,
+	&op_source_eh_frame, &op_source_debug_frame, &pdr_at_calls, NULL,
+};
+
+/* An rt frame has the siginfo and the start of the ucontext before the sigcontext. */
+static const OpTrampoline o32_trampolines[] = {
+	{ { LOAD_V0(4119), SYSCALL }, 4, 2, .base_offset = SIGNAL_FRAME },
+	{ { LOAD_V0(4193), SYSCALL }, 4, 2, .base_offset = SIGNAL_FRAME + SIGINFO_SIZE + 24 },
+	{ { 0 } },
+};
+
+static const OpTrampoline n64_trampolines[] = {
+	{ { LOAD_V0(5211), SYSCALL }, 4, 2, .base_offset = SIGNAL_FRAME + SIGINFO_SIZE + 40 },
+	{ { 0 } },
+};
+
+const OpBackend op_backend_mips = { sources, o32_trampolines, follows_call };
+const OpBackend op_backend_mips64 = { sources, n64_trampolines, follows_call };
