@@ -266,7 +266,8 @@ void op_profile_warn(const OpProfile *profile)
 	if (profile->query->verbose)
 		report_reading(profile);
 	for (guint i = 0; i < profile->image_count; i++) {
-		const char *warning = op_symbols_warning(profile->images[i]->symbols);
+		const OpSymbols *symbols = profile->images[i]->symbols;
+		const char *warning = symbols ? op_symbols_warning(symbols) : NULL;
 
 		if (warning)
 			op_cli_warn("%s", warning);

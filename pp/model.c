@@ -22,10 +22,6 @@ typedef struct {
 
 static const char *const marker_names[OP_MARKERS] = { "[truncated]", "[sleeping]", "[runnable]" };
 
-static const OpProfileImage marker_image = { .index = OP_ANY,
-	                                     .info = { .kind = OP_IMAGE_UNKNOWN, .path = "" },
-	                                     .base_name = "" };
-
 OpModel *op_model_new(const OpQuery *query, const OpNeeds *needs)
 {
 	OpModel *model = g_new0(OpModel, 1);
@@ -224,14 +220,28 @@ OpChain op_model_chain(OpModel *model, const OpProfileImage *image, guint64 offs
 	return *chain;
 }
 
+static const OpProfileImage *marker_image(OpModel *model)
+{
+	if (!model->marker_image) {
+		OpProfileImage image = { .index = model->images->len,
+			                 .info = { .kind = OP_IMAGE_UNKNOWN, .path = "" },
+			                 .base_name = "" };
+
+		model->marker_image = g_memdup2(&image, sizeof(image));
+		g_ptr_array_add(model->images, model->marker_image);
+	}
+	return model->marker_image;
+}
+
 guint32 op_model_marker(OpModel *model, OpMarker marker)
 {
-	OpFunction function = { .name = marker_names[marker],
-		                .image = &marker_image,
-		                .is_marker = TRUE };
+	if (!model->markers[marker]) {
+		OpFunction function = { .name = marker_names[marker],
+			                .image = marker_image(model),
+			                .is_marker = TRUE };
 
-	if (!model->markers[marker])
 		model->markers[marker] = 1 + intern_location(model, &function, 0, 0, NULL);
+	}
 	return model->markers[marker] - 1;
 }
 

@@ -40,6 +40,7 @@ typedef struct {
 	GStringChunk *strings;
 	GPtrArray *images, *applications, *functions;
 	GHashTable *image_by_symbols;
+	OpProfileImage *marker_image; /* once used */
 	OpSet application_keys, function_keys, frames;
 	OpSet threads, locations, nodes, contexts, rows;
 	GArray *chains;              /* guint32: locations */

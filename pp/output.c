@@ -33,7 +33,7 @@ static void remove_draft_and_die(int number)
 
 static void guard_draft(const char *draft)
 {
-	static const int fatal[] = { SIGINT, SIGTERM, SIGHUP, SIGXFSZ };
+	static const int fatal[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGABRT, SIGXFSZ };
 
 	pending_draft = draft;
 	for (gsize i = 0; i < G_N_ELEMENTS(fatal); i++) {

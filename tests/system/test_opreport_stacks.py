@@ -124,6 +124,12 @@ class Agreement(Case):
 
 
 class Names(Case):
+    def test_every_format_takes_markers(self):
+        Run([made_up.OFF_CPU]).add("f", end=made_up.NO_RULE).save(self)
+        for name in ("folded", "json", "callgrind"):
+            self.assertIn("[truncated]", self.report(f"--format={name}"), name)
+        self.assertTrue(self.report("--format=pprof"))
+
     def test_hostile_names_stay_text(self):
         name = "<a href='x'>&\";\n\r\t\033[2J\udcff\u202e%s]]>"
         path = f"/made-up/{name}"
