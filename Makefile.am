@@ -24,7 +24,7 @@ bin_PROGRAMS =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = docs install-packages
+EXTRA_DIST = debian docs install-packages
 
 include kernel/local.mk
 include libop/base/local.mk
@@ -40,5 +40,9 @@ include daemon/local.mk
 include pp/local.mk
 include pp/import/local.mk
 include pp/archive/local.mk
+include completion/local.mk
 include tests/local.mk
 include bench/local.mk
+
+install-data-local: install-events install-completions
+uninstall-local: uninstall-events uninstall-completions

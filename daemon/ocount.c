@@ -4,9 +4,9 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
+#include "daemon/cpus.h"
 #include "daemon/launch.h"
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
@@ -80,11 +80,12 @@ static gboolean read_id(char *text, guint64 minimum, guint64 maximum, guint64 *i
 	return g_ascii_string_to_unsigned(g_strstrip(text), 10, minimum, maximum, id, NULL);
 }
 
-static gboolean parse_ids(Run *run, const char *list, GError **error)
+static gboolean parse_ids(Run *run, OpCountScope scope, const char *list, GError **error)
 {
-	gboolean are_cpus = op_scope_is_cpus(run->scope);
+	gboolean are_cpus = scope == OP_COUNT_CPUS;
 	g_auto(GStrv) items = g_strsplit(list, ",", -1);
 
+	run->scope = scope;
 	for (GStrv item = items; *item; item++) {
 		char *rest = *item;
 		char *start = strsep(&rest, are_cpus ? "-" : "");
@@ -102,8 +103,6 @@ static gboolean parse_ids(Run *run, const char *list, GError **error)
 
 static gboolean choose_scope(Run *run, GStrv words, GError **error)
 {
-	g_autofree char *online = NULL;
-
 	if (!!*words + flags.system_wide + !!flags.cpu_list + !!flags.process_list +
 	            !!flags.thread_list !=
 	    1)
@@ -115,18 +114,18 @@ static gboolean choose_scope(Run *run, GStrv words, GError **error)
 	if (flags.separate_thread && !flags.process_list && !flags.thread_list)
 		return op_fail(error, "--separate-thread needs --process-list or --thread-list.");
 
-	if (flags.system_wide &&
-	    !g_file_get_contents("/sys/devices/system/cpu/online", &online, NULL, error))
-		return FALSE;
+	if (flags.process_list)
+		return parse_ids(run, OP_COUNT_PROCESSES, flags.process_list, error);
+	if (flags.thread_list)
+		return parse_ids(run, OP_COUNT_THREADS, flags.thread_list, error);
+	if (flags.cpu_list)
+		return parse_ids(run, OP_COUNT_CPUS, flags.cpu_list, error);
+	if (flags.system_wide) {
+		g_autoptr(GArray) online = op_cpus_read("online");
 
-	const char *lists[] = { [OP_COUNT_PROCESSES] = flags.process_list,
-		                [OP_COUNT_THREADS] = flags.thread_list,
-		                [OP_COUNT_CPUS] = flags.cpu_list,
-		                [OP_COUNT_SYSTEM] = online };
-	for (run->scope = OP_COUNT_SYSTEM; run->scope != OP_COUNT_COMMAND; run->scope--) {
-		if (lists[run->scope])
-			return parse_ids(run, lists[run->scope], error);
+		g_array_append_vals(run->ids, online->data, online->len);
 	}
+	run->scope = flags.system_wide ? OP_COUNT_SYSTEM : OP_COUNT_COMMAND;
 	return TRUE;
 }
 
@@ -226,15 +225,13 @@ static gboolean count(Run *run, guint64 start, GError **error)
 static void prepare_process(Run *run)
 {
 	static const int handled[] = { SIGINT, SIGTERM, SIGHUP, SIGCHLD };
-	struct rlimit files;
 
 	sigemptyset(&run->signals);
 	for (gsize i = 0; i < G_N_ELEMENTS(handled); i++)
 		sigaddset(&run->signals, handled[i]);
 	sigprocmask(SIG_BLOCK, &run->signals, NULL);
 	signal(SIGCHLD, SIG_DFL);
-	if (!getrlimit(RLIMIT_NOFILE, &files))
-		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+	op_raise_file_limit();
 }
 
 static void show_requests(const GPtrArray *events)

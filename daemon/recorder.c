@@ -203,11 +203,7 @@ static void make_kernel(OpRecorder *recorder)
 /* Snapshots take a descriptor for each thread and CPU, and every mapped file takes one. */
 static void claim_resources(void)
 {
-	struct rlimit files;
-
-	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
+	op_raise_file_limit();
 	setpriority(PRIO_PROCESS, 0, NICENESS);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <glib.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -16,6 +17,15 @@ static inline gboolean op_machine_is_small(void)
 static inline guint64 op_nanoseconds(struct timespec time)
 {
 	return time.tv_sec * OP_SECOND + time.tv_nsec;
+}
+
+/* Lets this process open as many files as it may. */
+static inline void op_raise_file_limit(void)
+{
+	struct rlimit files;
+
+	if (!getrlimit(RLIMIT_NOFILE, &files))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 }
 
 static inline guint64 op_clock(clockid_t clock)

@@ -1,6 +1,5 @@
 #include "libop/symbols/symbols.h"
-
-#include <sys/resource.h>
+#include "libop/base/machine.h"
 
 #include "libop/symbols/alias.h"
 #include "libop/symbols/demangle.h"
@@ -86,13 +85,9 @@ static void free_symbols(gpointer data)
 OpSymbolizer *op_symbolizer_new(const OpSymbolOptions *options)
 {
 	OpSymbolizer *symbolizer = g_new(OpSymbolizer, 1);
-	struct rlimit files;
 
 	/* Each image stays open, and a session can have thousands. */
-	if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-		files.rlim_cur = files.rlim_max;
-		setrlimit(RLIMIT_NOFILE, &files);
-	}
+	op_raise_file_limit();
 	symbolizer->locator = op_locator_new(options);
 	symbolizer->demangle = options->demangle;
 	symbolizer->images = g_hash_table_new_full(info_hash, info_equal, free_symbols, NULL);

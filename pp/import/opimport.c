@@ -1,12 +1,12 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
+#include "libop/base/machine.h"
 #include "libop/samples/files.h"
 #include "libop/samples/format.h"
 #include "pp/import/import.h"
@@ -188,12 +188,9 @@ int main(int argc, char **argv)
 {
 	g_auto(GStrv) paths = op_cli_parse(&command, argc, argv);
 	g_autoptr(GError) error = NULL;
-	struct rlimit files;
 
 	/* Each program that an input names stays open. */
-	getrlimit(RLIMIT_NOFILE, &files);
-	files.rlim_cur = files.rlim_max;
-	setrlimit(RLIMIT_NOFILE, &files);
+	op_raise_file_limit();
 	signal(SIGXFSZ, SIG_IGN);
 	return check_arguments(paths, &error) && run(paths, &error) ? 0 : op_cli_error(error);
 }

@@ -51,14 +51,14 @@ class Summary:
         self.skips += [f"{name}: {skip}" for skip in skips]
 
     def add_stage(self, status):
-        succeeded = read(status).strip() == "0"
+        outcome = {"0": "PASS", "77": "SKIP"}.get(read(status).strip(), "FAIL")
         failed_before = self.totals["failed"]
         files = sorted(status.with_suffix("").rglob("*.trs"))
         for result in files:
             verdict = re.search(r"^:global-test-result: (\w+)", read(result), re.M)
             self.add(result.with_suffix(".log"), verdict[1] if verdict else "ERROR")
-        if not files or (not succeeded and self.totals["failed"] == failed_before):
-            self.add(status.with_suffix(".log"), "PASS" if succeeded else "FAIL")
+        if not files or (outcome == "FAIL" and self.totals["failed"] == failed_before):
+            self.add(status.with_suffix(".log"), outcome)
 
 
 def main():
