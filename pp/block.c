@@ -85,15 +85,7 @@ static guint32 innermost_at(Adder *adder, guint32 node)
 
 static guint32 intern_node(Adder *adder, guint32 parent, guint32 location)
 {
-	return op_set_intern(&adder->model->nodes, &(OpProfileNode){ parent, location });
-}
-
-static void add_row(Adder *adder, guint32 node, guint32 context, OpAmount amount)
-{
-	OpSet *rows = &adder->model->rows;
-	guint32 index = op_set_intern(rows, &(OpRow){ node, context });
-
-	op_amount_add(&OP_ITEM(rows, OpRow, index)->amount, amount);
+	return op_stack_tree_child(&adder->model->stacks, parent, location);
 }
 
 static guint32 whole_stack(Adder *adder, guint32 node, gboolean is_truncated)
@@ -121,8 +113,10 @@ static guint32 whole_stack(Adder *adder, guint32 node, gboolean is_truncated)
 
 static void add_arc(Adder *adder, guint32 caller, guint32 callee, const Pending *pending)
 {
-	add_row(adder, intern_node(adder, intern_node(adder, OP_NO_NODE, caller), callee),
-	        pending->context, pending->amount);
+	OpSet *arcs = &adder->model->arcs;
+	guint32 index = op_set_intern(arcs, &(OpArc){ caller, callee, pending->context });
+
+	op_amount_add(&OP_ITEM(arcs, OpArc, index)->amount, pending->amount);
 }
 
 static gboolean shows_node(Adder *adder, guint32 node, const Pending *pending)
@@ -353,7 +347,7 @@ static void add_own_time(Adder *adder, const OpSample *sample, OpAmount amount)
 				op_model_marker(adder->model, is_runnable ? OP_MARKER_RUNNABLE
 			                                                  : OP_MARKER_SLEEPING));
 	}
-	add_row(adder, node, context_of(adder, sample, FALSE), amount);
+	op_model_add_row(adder->model, node, context_of(adder, sample, FALSE), amount);
 	op_amount_add(&total->amount, amount);
 	total->samples += sample->count;
 	total->runnable += is_runnable ? amount.count : 0;

@@ -1,8 +1,6 @@
 /* Turns recorded images and frames into the model's, asking for each distinct address once. */
 #include "pp/model.h"
 
-#include <math.h>
-
 typedef struct {
 	const OpProfileImage *image;
 	const char *name;
@@ -49,7 +47,8 @@ OpModel *op_model_new(const OpQuery *query, const OpNeeds *needs)
 	model->frames = OP_SET(Frame, offsetof(Frame, chain));
 	model->threads = OP_SET(OpProfileThread, sizeof(OpProfileThread));
 	model->locations = OP_SET(OpLocation, offsetof(OpLocation, line) + sizeof(guint));
-	model->nodes = OP_SET(OpProfileNode, sizeof(OpProfileNode));
+	model->arcs = OP_SET(OpArc, offsetof(OpArc, context) + sizeof(guint32));
+	op_stack_tree_init(&model->stacks);
 	model->contexts = OP_SET(OpContext, sizeof(OpContext));
 	model->rows = OP_SET(OpRow, offsetof(OpRow, amount));
 	model->chains = g_array_new(FALSE, FALSE, sizeof(guint32));
@@ -78,7 +77,8 @@ void op_profile_free(OpProfile *profile)
 	op_set_clear(&model->frames);
 	op_set_clear(&model->threads);
 	op_set_clear(&model->locations);
-	op_set_clear(&model->nodes);
+	op_set_clear(&model->arcs);
+	op_stack_tree_clear(&model->stacks);
 	op_set_clear(&model->contexts);
 	op_set_clear(&model->rows);
 	g_array_unref(model->chains);
@@ -245,108 +245,11 @@ guint32 op_model_marker(OpModel *model, OpMarker marker)
 	return model->markers[marker] - 1;
 }
 
-static void find_peers(OpModel *model)
+void op_model_add_row(OpModel *model, guint32 node, guint32 context, OpAmount amount)
 {
-	typedef struct {
-		const char *name, *image;
-		guint32 is_inlined;
-		guint32 first;
-	} Peer;
-	g_auto(OpSet) peers = OP_SET(Peer, offsetof(Peer, first));
+	guint32 index = op_set_intern(&model->rows, &(OpRow){ node, context });
 
-	for (guint i = 0; i < model->functions->len; i++) {
-		OpFunction *function = model->functions->pdata[i];
-		Peer key = { op_model_string(model, function->name), function->image->base_name,
-			     function->is_inlined };
-		guint known = peers.count;
-		guint32 index = op_set_intern(&peers, &key);
-
-		if (index == known)
-			OP_ITEM(&peers, Peer, index)->first = i;
-		function->peer = OP_ITEM(&peers, Peer, index)->first;
-	}
-}
-
-/* A counter that shared the hardware saw only a part of the events. */
-static double multiplexing_scale(const OpEventTotal *total)
-{
-	return total->running && total->enabled > total->running
-	               ? (double)total->enabled / total->running
-	               : 1;
-}
-
-static void scale_weights(OpModel *model)
-{
-	OpProfile *profile = &model->profile;
-
-	for (guint i = 0; i < model->rows.count; i++) {
-		OpRow *row = OP_ITEM(&model->rows, OpRow, i);
-		const OpContext *context = &profile->contexts[row->context];
-
-		row->amount.weight *=
-			multiplexing_scale(&profile->sides[context->side].events[context->event]);
-	}
-	for (guint side = 0; side < profile->side_count; side++) {
-		for (guint event = 0; event < profile->event_count; event++) {
-			OpEventTotal *total = &profile->sides[side].events[event];
-
-			total->amount.weight *= multiplexing_scale(total);
-			total->unfocused.weight *= multiplexing_scale(total);
-		}
-	}
-}
-
-static gboolean is_partial(const OpModel *model, OpSideIndex side)
-{
-	const guint whole_events = 1U << OP_TAGS | 1U << OP_TAG_EVENT | 1U << OP_TAG_COUNT |
-	                           1U << OP_TAG_UNIT_MASK | 1U << OP_FILTER_OTHER_EVENT;
-
-	for (guint filter = 0; filter < OP_FILTERS; filter++) {
-		if (model->rejected[side][filter] && !(whole_events & 1U << filter))
-			return TRUE;
-	}
-	return op_spec_values(model->profile.query->sides[side].spec, OP_TAG_TIME) != NULL;
-}
-
-static void *publish(OpSet *set, guint *count)
-{
-	op_set_seal(set);
-	*count = set->count;
-	return set->items;
-}
-
-void op_model_finish(OpModel *model)
-{
-	OpProfile *profile = &model->profile;
-
-	op_set_clear(&model->frames);
-	op_set_clear(&model->function_keys);
-	profile->images = (const OpProfileImage *const *)model->images->pdata;
-	profile->image_count = model->images->len;
-	profile->applications = (const OpApplication *const *)model->applications->pdata;
-	profile->application_count = model->applications->len;
-	profile->functions = (const OpFunction *const *)model->functions->pdata;
-	profile->function_count = model->functions->len;
-	profile->threads = publish(&model->threads, &profile->thread_count);
-	profile->locations = publish(&model->locations, &profile->location_count);
-	profile->nodes = publish(&model->nodes, &profile->node_count);
-	profile->contexts = publish(&model->contexts, &profile->context_count);
-	profile->rows = publish(&model->rows, &profile->row_count);
-	scale_weights(model);
-	for (guint side = 0; side < profile->side_count; side++)
-		profile->sides[side].health.is_partial = is_partial(model, side);
-	if (profile->side_count > 1)
-		find_peers(model);
-}
-
-guint64 op_profile_event_count(const OpProfile *profile, guint event)
-{
-	const OpEventInfo *info = &profile->events[event];
-	const OpEventTotal *total = &profile->sides[OP_SIDE_NEW].events[event];
-
-	if (info->count || info->is_timer || !total->amount.count)
-		return info->count;
-	return round(total->amount.weight / multiplexing_scale(total) / total->amount.count);
+	op_amount_add(&OP_ITEM(&model->rows, OpRow, index)->amount, amount);
 }
 
 OpSourceFrame op_function_source(const OpFunction *function)

@@ -4,6 +4,7 @@
 #include "pp/profile.h"
 #include "pp/set.h"
 #include "pp/spec.h"
+#include "pp/stack-tree.h"
 
 typedef struct {
 	OpFunction public;
@@ -17,6 +18,12 @@ typedef struct {
 	guint32 first; /* in OpModel.chains, outermost first */
 	guint32 length;
 } OpChain;
+
+typedef struct {
+	guint32 caller, callee; /* locations */
+	guint32 context;
+	OpAmount amount;
+} OpArc;
 
 typedef enum {
 	OP_MARKER_TRUNCATED,
@@ -42,7 +49,9 @@ typedef struct {
 	GHashTable *image_by_symbols;
 	OpProfileImage *marker_image; /* once used */
 	OpSet application_keys, function_keys, frames;
-	OpSet threads, locations, nodes, contexts, rows;
+	OpSet threads, locations, contexts, rows;
+	OpSet arcs; /* OpArc: they become rows in the end */
+	OpStackTree stacks;
 	GArray *chains;              /* guint32: locations */
 	GArray *source;              /* OpSourceFrame: scratch */
 	guint32 markers[OP_MARKERS]; /* locations plus 1, once used */
@@ -58,7 +67,9 @@ const OpProfileImage *op_model_image(OpModel *model, OpSideIndex side, const OpI
 guint32 op_model_application(OpModel *model, const OpProfileImage *image, const char *comm);
 OpChain op_model_chain(OpModel *model, const OpProfileImage *image, guint64 offset);
 guint32 op_model_marker(OpModel *model, OpMarker marker);
-/* Fills in the arrays of the profile. Nothing can be added afterwards. */
+void op_model_add_row(OpModel *model, guint32 node, guint32 context, OpAmount amount);
+
+/* finish.c: fills in the arrays of the profile. Nothing can be added afterwards. */
 void op_model_finish(OpModel *model);
 
 static inline const OpModelFunction *op_model_function_at(const OpModel *model, guint32 location)

@@ -1,6 +1,6 @@
 /*
  * An array without duplicates. An item costs about six bytes beyond its own size, a third of what
- * GHashTable takes, which counts for the millions of nodes in a call tree.
+ * GHashTable takes, which counts for the millions of rows in a profile.
  */
 #pragma once
 
