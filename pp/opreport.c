@@ -268,7 +268,7 @@ static gboolean report(const char *const *words, GError **error)
 	if (!format || !read_view(format, error) || !find_needs(format, &needs, error))
 		return FALSE;
 
-	g_autoptr(OpQuery) query = op_query_new(words, error);
+	g_autoptr(OpQuery) query = (given.watch ? op_watch_query : op_query_new)(words, error);
 	if (!query || !complete_query(query, format, error))
 		return FALSE;
 	return (given.watch ? watch : write_report)(query, format, &needs, error);

@@ -72,7 +72,10 @@ typedef struct {
 	const OpObserver *observer;
 } OpQuery;
 
-/* `words` is the profile specification. Finds the sessions, but reads no samples. */
+/*
+ * `words` is the profile specification. Finds the sessions, but reads no samples. If one does not
+ * exist, the error's code is ENOENT.
+ */
 OpQuery *op_query_new(const char *const *words, GError **error);
 void op_query_free(OpQuery *query);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpQuery, op_query_free)

@@ -83,10 +83,11 @@ static gboolean explain_absence(const OpSource *source, GError **error)
 			source->path);
 
 	g_autofree char *others = op_source_suggest_others(source);
-	return op_fail(error, "No sample found: %s does not exist.%s", source->path,
-	               *others ? others
-	                       : " Record with operf or opcontrol, or name the directory that "
-	                         "holds samples/ with --session-dir.");
+	g_set_error(error, OP_ERROR, ENOENT, "No sample found: %s does not exist.%s", source->path,
+	            *others ? others
+	                    : " Record with operf or opcontrol, or name the directory that "
+	                      "holds samples/ with --session-dir.");
+	return FALSE;
 }
 
 static gboolean add_source(OpSelection *selection, const char *session_dir, const char *name,

@@ -1,5 +1,6 @@
 #include "pp/watch.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -28,6 +29,23 @@ void op_view_fit_terminal(OpView *view)
 	view->columns = size.ws_col ? size.ws_col : 80;
 	view->lines = size.ws_row ? size.ws_row : 24;
 	view->colour = !(no_colour && *no_colour) && g_strcmp0(g_getenv("TERM"), "dumb") != 0;
+}
+
+OpQuery *op_watch_query(const char *const *words, GError **error)
+{
+	gint64 give_up = g_get_monotonic_time() + START_GRACE;
+
+	for (;; g_usleep(START_GRACE / 20)) {
+		g_autoptr(GError) problem = NULL;
+		OpQuery *query = op_query_new(words, &problem);
+
+		if (query)
+			return query;
+		if (problem->code != ENOENT || g_get_monotonic_time() > give_up) {
+			g_propagate_error(error, g_steal_pointer(&problem));
+			return NULL;
+		}
+	}
 }
 
 static gboolean is_recording(const OpQuery *query)

@@ -3,6 +3,9 @@
 
 #include "pp/format.h"
 
+/* op_query_new(), which gives a recorder that is just starting time to create its session. */
+OpQuery *op_watch_query(const char *const *words, GError **error);
+
 /* Returns when no recorder has held the session for a while. `view` follows the terminal's size. */
 gboolean op_watch(const OpQuery *query, const OpFormat *format, const OpNeeds *needs, OpView *view,
                   double seconds, GError **error);
