@@ -4,6 +4,7 @@ enum {
 	TAG_NAMED,    /* unknown, or one of the values below */
 	TAG_CONSTANT, /* the number */
 	TAG_STACK,    /* the base plus the number */
+	TAG_ALIGNED,  /* the stack pointer as it was last aligned, plus the number */
 };
 
 #define CALLERS(slot) (4 * (1 + (OpValue)(slot))) /* what the caller had in a slot's register */
@@ -88,6 +89,8 @@ static OpValue load(const OpState *state, const OpMachine *machine, OpValue addr
 	/* A copy of the base that goes anywhere else is a variable, which a callee can change. */
 	guint slots = reg == machine->arch->abi.sp ? OP_SLOT_BASE + 1 : OP_SLOT_BASE;
 
+	if (address == state->anchor_address && state->anchor)
+		return state->anchor;
 	for (guint slot = 0; slot < slots && tag_of(address) == TAG_STACK; slot++) {
 		if (state->slots[slot] == number_of(address))
 			return saved_value(slot);
@@ -100,12 +103,37 @@ static gboolean is_in_callers_frame(const OpMachine *machine, gint64 offset)
 	return machine->arch->abi.grows_up ? offset < 0 : offset >= 0;
 }
 
+/* Code that aligns its stack without a frame pointer keeps the way back in the new frame. */
+static void store_aligned(OpState *state, OpValue address, OpValue value)
+{
+	if (address == state->anchor_address)
+		state->anchor = OP_VALUE_UNKNOWN;
+	if (!state->anchor && tag_of(value) == TAG_STACK &&
+	    (value == state->unaligned || !number_of(value))) {
+		state->anchor = value;
+		state->anchor_address = address;
+	}
+}
+
+static void align_stack(OpState *state, guint sp, OpValue before)
+{
+	for (guint reg = 0; reg < OP_REG_TEMP; reg++) {
+		if (tag_of(state->regs[reg]) == TAG_ALIGNED)
+			state->regs[reg] = OP_VALUE_UNKNOWN;
+	}
+	state->regs[sp] = make(TAG_ALIGNED, 0);
+	state->unaligned = before;
+	state->anchor = OP_VALUE_UNKNOWN;
+}
+
 /* A store through any other pointer is taken not to hit a saved register. */
 static OpApplied store(OpState *state, const OpMachine *machine, OpValue address, OpValue value)
 {
 	OpApplied applied = value == STALE_LINK ? OP_APPLIED_STALE_SAVE : OP_APPLIED;
 	gint32 offset = number_of(address);
 
+	if (tag_of(address) == TAG_ALIGNED)
+		store_aligned(state, address, value);
 	for (guint slot = 0; slot <= OP_SLOT_BASE && tag_of(address) == TAG_STACK; slot++) {
 		if (value != saved_value(slot)) {
 			if (state->slots[slot] == offset)
@@ -170,6 +198,8 @@ gboolean op_state_depth(const OpState *state, const OpMachine *machine, gint32 *
 OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn *insn)
 {
 	gboolean grows_up = machine->arch->abi.grows_up;
+	guint sp = machine->arch->abi.sp;
+	OpValue sp_before = state->regs[sp];
 	OpApplied applied = OP_APPLIED;
 	gint32 depth;
 
@@ -188,6 +218,10 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 		}
 	}
 	forget_regs(state, insn->clobbers);
+	if (insn->clobbers >> sp & 1 && tag_of(sp_before) == TAG_STACK && !grows_up)
+		align_stack(state, sp, sp_before);
+	else if (tag_of(state->regs[sp]) == TAG_STACK)
+		state->anchor = state->unaligned = OP_VALUE_UNKNOWN;
 	if (!insn->effect_count || !op_state_depth(state, machine, &depth))
 		return applied;
 	/* What lies beyond the stack pointer is in no snapshot, and a signal overwrites it. */
@@ -203,13 +237,14 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 void op_state_call(OpState *state, const OpMachine *machine)
 {
 	const struct opw_abi *abi = &machine->arch->abi;
+	gboolean is_aligned = tag_of(state->regs[abi->sp]) == TAG_ALIGNED;
 
 	forget_regs(state, machine->decoder->call_clobbers & ~(1U << abi->sp));
 	/* No frame depends on these, and each change to them would be carried far at a cost. */
 	for (guint reg = 0; reg <= OP_REG_TEMP; reg++) {
 		guint tag = tag_of(state->regs[reg]);
 
-		if (tag == TAG_CONSTANT || (tag == TAG_STACK && reg != abi->sp &&
+		if (tag == TAG_CONSTANT || (tag == TAG_STACK && !is_aligned && reg != abi->sp &&
 		                            reg != abi->frame_regs[0] && reg != abi->frame_regs[1]))
 			state->regs[reg] = OP_VALUE_UNKNOWN;
 	}
@@ -238,6 +273,12 @@ gboolean op_state_merge(OpState *state, const OpState *other)
 
 	if (changed)
 		state->thread = OP_THREAD_UNSURE;
+	if ((state->anchor &&
+	     (state->anchor != other->anchor || state->anchor_address != other->anchor_address)) ||
+	    (state->unaligned && state->unaligned != other->unaligned)) {
+		state->anchor = state->unaligned = OP_VALUE_UNKNOWN;
+		changed = TRUE;
+	}
 	for (guint reg = 0; reg < OP_REG_TEMP; reg++) {
 		if (state->regs[reg] != other->regs[reg] && state->regs[reg] != OP_VALUE_UNKNOWN) {
 			state->regs[reg] = OP_VALUE_UNKNOWN;
@@ -309,6 +350,21 @@ static gboolean use_slot(const OpState *state, guint slot, struct opw_rule *rule
 	return TRUE;
 }
 
+static gboolean use_anchor(const OpState *state, guint sp, struct opw_rule *rule)
+{
+	gint64 offset = number_of(state->anchor_address) - number_of(state->regs[sp]);
+	gint64 addend = -number_of(state->anchor);
+
+	if (!state->anchor || tag_of(state->regs[sp]) != TAG_ALIGNED || offset < 0 ||
+	    addend != (gint16)addend)
+		return FALSE;
+	rule->base_reg = sp;
+	rule->base_offset = offset;
+	rule->base_addend = addend;
+	rule->flags |= OPW_BASE_LOADED;
+	return TRUE;
+}
+
 guint32 op_untracked_regs(const struct opw_arch *arch)
 {
 	const struct opw_abi *abi = &arch->abi;
@@ -329,10 +385,11 @@ gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct op
 	}
 	if (!use_slot(state, OPW_SLOT_RETURN, &frame))
 		frame.other_reg = find_return_reg(state, arch);
+	if (!use_anchor(state, arch->abi.sp, &frame) && frame.base_reg != OPW_NO_REG)
+		frame.base_offset = -number_of(state->regs[frame.base_reg]);
 	if (state->thread != OP_THREAD_CALLED || frame.base_reg == OPW_NO_REG ||
 	    frame.other_reg == OPW_NO_REG)
 		return FALSE;
-	frame.base_offset = -number_of(state->regs[frame.base_reg]);
 	frame.clobbers = op_untracked_regs(arch);
 	/* The register comes first: Clang pushes untouched registers to make room for variables. */
 	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
@@ -349,7 +406,11 @@ gboolean op_state_obeys(const OpState *state, const struct opw_rule *rule)
 {
 	if (rule->kind != OPW_RULE_FRAME || state->thread != OP_THREAD_CALLED)
 		return rule->kind == OPW_RULE_ENTRY && state->thread == OP_THREAD_ENTRY;
-	if (state->regs[rule->base_reg] != make(TAG_STACK, -(gint64)rule->base_offset))
+	if (rule->flags & OPW_BASE_LOADED
+	            ? state->anchor != make(TAG_STACK, -rule->base_addend) ||
+	                      state->anchor_address !=
+	                              add(state->regs[rule->base_reg], rule->base_offset)
+	            : state->regs[rule->base_reg] != make(TAG_STACK, -(gint64)rule->base_offset))
 		return FALSE;
 	if (rule->flags & OPW_SAVES_RETURN)
 		return state->slots[OPW_SLOT_RETURN] == rule->slots[OPW_SLOT_RETURN];

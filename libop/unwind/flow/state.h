@@ -21,7 +21,10 @@ typedef enum {
 typedef struct {
 	OpValue regs[OP_REG_TEMP + 1];
 	gint32 slots[OP_SLOT_BASE + 1]; /* where the caller's values are, from the base */
-	guint8 thread;                  /* OpThread */
+	OpValue unaligned;              /* the stack pointer before it was last aligned */
+	OpValue anchor;                 /* that, or the base, if the aligned frame holds it */
+	OpValue anchor_address;
+	guint8 thread; /* OpThread */
 } OpState;
 
 typedef struct {

@@ -1,0 +1,52 @@
+/* The flow analysis, for x86 code without CFI: musl, crt's stubs and hand-written assembly. */
+#include "libop/unwind/x86/x86.h"
+
+/* i386 code calls "mov (%esp),%REG; ret" for its address, with no frame and no regard for the ABI.
+ */
+static void inline_pc_thunk(OpTarget *target, OpInsn *insn)
+{
+	guint8 buffer[4];
+	OpBytes callee = op_target_read(target, insn->target, buffer, sizeof(buffer));
+	guint32 code = op_bytes_uint(&callee, sizeof(buffer));
+
+	if ((code & 0xffffc7ff) != 0xc324048b)
+		return;
+	insn->flow = OP_FLOW_NEXT;
+	insn->clobbers = 1U << (code >> 11 & 7);
+}
+
+static gboolean decode(OpTarget *target, OpBytes code, guint64 address, G_GNUC_UNUSED guint mode,
+                       OpInsn *insn)
+{
+	const struct opw_arch *arch = op_target_arch(target);
+
+	if (!op_x86_decode(arch, code, address, insn))
+		return FALSE;
+	if (insn->flow == OP_FLOW_CALL && insn->target && arch->abi.word_size == 4)
+		inline_pc_thunk(target, insn);
+	return TRUE;
+}
+
+static const OpDecoder decoder_64 = {
+	.decode = decode,
+	.call_clobbers = 0x0f37, /* all but rbx, rbp, rsp and r12 to r15 */
+	.conventions = { { -8, OPW_NO_REG } },
+	.convention_count = 1,
+	.syscalls = { .number_reg = 0, .stack_reg = 4, .clone = 56, .clone3 = 435, .exit = 60 },
+};
+
+static const OpDecoder decoder_32 = {
+	.decode = decode,
+	.call_clobbers = 0x07, /* eax, ecx and edx */
+	.conventions = { { -4, OPW_NO_REG } },
+	.convention_count = 1,
+	.syscalls = { .number_reg = 0, .stack_reg = 1, .clone = 120, .clone3 = 435, .exit = 1 },
+};
+
+static void *open_flow(OpTarget *target)
+{
+	return op_flow_open(target,
+	                    op_target_arch(target)->abi.word_size == 8 ? &decoder_64 : &decoder_32);
+}
+
+const OpRuleSource op_source_x86_flow = OP_FLOW_SOURCE(open_flow);
