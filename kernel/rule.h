@@ -34,7 +34,11 @@ enum opw_rule_flag {
 	OPW_ENTRY_IF_ZERO = 1 << 7,        /* after clone: other_reg is 0 in the new thread */
 };
 
-/* The base is the caller's stack pointer (DWARF's CFA). Registers have their DWARF numbers. */
+/*
+ * The base is the caller's stack pointer (DWARF's CFA). Registers have their DWARF numbers.
+ * With OPW_FRAME_SLOTS_FROM_REG, the return address's slot counts from base_reg too, unless the
+ * base is loaded or indexed. That is for frames too large for a slot's range.
+ */
 struct opw_rule {
 	s32 base_offset;
 	u32 clobbers;         /* registers whose values in the caller this frame has lost */

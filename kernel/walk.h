@@ -89,10 +89,15 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 	/* Within a stack, every step moves outward or uses up a register, so it cannot loop. */
 	if ((abi->grows_up ? base > sp : base < sp) && !(rule->flags & OPW_SWITCHES_STACK))
 		return OPW_END_BAD_FRAME;
+	origin = base;
+	if (rule->flags & OPW_FRAME_SLOTS_FROM_REG)
+		origin = cursor->regs[rule->base_reg % OPW_REGS];
 	if (rule->flags & OPW_SAVES_RETURN) {
+		u64 from = rule->flags & (OPW_BASE_LOADED | OPW_BASE_INDEXED) ? base : origin;
+
 		if (base == sp)
 			return OPW_END_BAD_FRAME;
-		if (!opw_read(memory, base + rule->slots[OPW_SLOT_RETURN], abi->word_size, &pc))
+		if (!opw_read(memory, from + rule->slots[OPW_SLOT_RETURN], abi->word_size, &pc))
 			return OPW_END_STACK_UNREADABLE;
 	} else if (!opw_get(cursor, rule->other_reg, &pc)) {
 		return OPW_END_REGISTER_UNKNOWN;
@@ -101,9 +106,6 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 	if (pc < abi->call_back)
 		return OPW_END_BAD_FRAME;
 
-	origin = base;
-	if (rule->flags & OPW_FRAME_SLOTS_FROM_REG)
-		origin = cursor->regs[rule->base_reg % OPW_REGS];
 	cursor->pc = pc - abi->call_back;
 	cursor->is_caller = true;
 	opw_cursor_set(cursor, abi->sp, base);

@@ -19,3 +19,6 @@ EXTRA_DIST += tests/oracle/generate.py tests/oracle/matrix.py tests/guest
 oracle: $(oracle_programs)
 bench-oracle: oracle
 	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/oracle/matrix.py --count 40 --jobs $$(nproc) --stock
+
+TESTS += tests/system/test_meta.py
+EXTRA_DIST += tests/programs/board-work.c tests/programs/dump-core.c

@@ -2,7 +2,9 @@
 #include "libop/unwind/source.h"
 
 extern const OpBackend op_backend_arm;
+extern const OpBackend op_backend_arm64;
 extern const OpBackend op_backend_i386;
+extern const OpBackend op_backend_metag;
 extern const OpBackend op_backend_mips;
 extern const OpBackend op_backend_mips64;
 extern const OpBackend op_backend_x86_64;
@@ -11,7 +13,8 @@ static const struct {
 	const char *arch; /* opw_arch.name */
 	const OpBackend *backend;
 } backends[] = {
-	{ "arm", &op_backend_arm },       { "i386", &op_backend_i386 },
+	{ "arm", &op_backend_arm },       { "arm64", &op_backend_arm64 },
+	{ "metag", &op_backend_metag },   { "i386", &op_backend_i386 },
 	{ "mips", &op_backend_mips },     { "mips64", &op_backend_mips64 },
 	{ "x86-64", &op_backend_x86_64 },
 };

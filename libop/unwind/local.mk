@@ -10,3 +10,5 @@ libop_a_SOURCES += libop/unwind/x86/backend.c libop/unwind/x86/decode.c libop/un
 	libop/unwind/x86/x86.h
 libop_a_SOURCES += libop/unwind/code.c libop/unwind/code.h libop/unwind/space.c \
 	libop/unwind/space.h libop/unwind/table.c libop/unwind/table.h
+libop_a_SOURCES += libop/unwind/arm64/arm64.h libop/unwind/arm64/backend.c libop/unwind/arm64/decode.c
+libop_a_SOURCES += libop/unwind/metag/backend.c libop/unwind/metag/decode.c libop/unwind/metag/metag.h

@@ -130,6 +130,12 @@ static guint32 number_finding(Judge *judge, Finding *finding)
 	return finding->number;
 }
 
+/* i386's _start calls a few bytes of itself to learn its address, which is no second frame. */
+static gboolean is_entry_calling_itself(const guint64 *truth, guint depth, guint count)
+{
+	return depth == 2 && count == 1 && truth[0] - truth[1] < 64;
+}
+
 Answer judge_state(void *data)
 {
 	Judge *judge = data;
@@ -148,7 +154,7 @@ Answer judge_state(void *data)
 		same++;
 	if (same == count && opw_end_is_truncated(end))
 		verdict = VERDICT_TRUNCATED;
-	else if (same == count && same == depth)
+	else if (same == count && (same == depth || is_entry_calling_itself(truth, depth, count)))
 		verdict = VERDICT_COMPLETE;
 	judge->walks[verdict]++;
 	if (verdict == VERDICT_COMPLETE)

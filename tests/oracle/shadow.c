@@ -128,11 +128,29 @@ static bool has_taken_signal(const Shadow *shadow, const State *next, bool jumpe
 	       sp_of(shadow, next) + SMALLEST_SIGNAL_FRAME <= sp_of(shadow, &shadow->state);
 }
 
+static void note_landing(Shadow *shadow, u64 key)
+{
+	shadow->landings[key % LANDINGS].key = key;
+	shadow->landings[key % LANDINGS].depth = shadow->depth;
+}
+
+/* The stack pointer alone can leave a frame too many, where calls push their arguments. */
+static void land_from_longjmp(Shadow *shadow, u64 key, u64 sp)
+{
+	typeof(&shadow->landings[0]) landing = &shadow->landings[key % LANDINGS];
+
+	shadow->is_leaving = false;
+	while (shadow->depth && shadow->frames[shadow->depth - 1].sp <= sp)
+		shadow->depth--;
+	if (landing->key == key && landing->depth < shadow->depth)
+		shadow->depth = landing->depth;
+}
+
 static void follow(Shadow *shadow, const State *next, const ShadowHost *host)
 {
 	const ShadowFrame *top = shadow->depth ? &shadow->frames[shadow->depth - 1] : NULL;
 	bool jumped = has_jumped(shadow, next, host);
-	u64 sp = sp_of(shadow, next);
+	u64 sp = sp_of(shadow, next), place = mix(mix(0, next->pc), sp);
 
 	if (has_taken_signal(shadow, next, jumped)) {
 		push(shadow, shadow->is_interrupted ? shadow->state.pc : fall_through(shadow, host),
@@ -140,14 +158,14 @@ static void follow(Shadow *shadow, const State *next, const ShadowHost *host)
 		push_entered(shadow, next, host);
 		shadow->signals++;
 	} else if (shadow->is_leaving) {
-		shadow->is_leaving = !jumped;
-		while (jumped && shadow->depth && shadow->frames[shadow->depth - 1].sp <= sp)
-			shadow->depth--;
+		if (jumped)
+			land_from_longjmp(shadow, place, sp);
 	} else if (has_called(shadow, next, host)) {
 		push_entered(shadow, next, host);
 	} else if (top && next->pc == top->pc && sp >= top->sp) {
 		/* Beyond the frame's sp too: an i386 function may pop an argument. */
 		shadow->depth--;
+		note_landing(shadow, place);
 	} else if (top && sp > top->sp) {
 		shadow->is_leaving = true;
 	}

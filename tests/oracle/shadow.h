@@ -43,6 +43,7 @@ typedef struct {
 } Answer;
 
 #define MAX_FINDINGS 16384
+#define LANDINGS 4096
 #define SEEN_STATES (1 << 17)
 
 /* Holds no pointers, so that it can be shared with the probe inside QEMU. */
@@ -63,6 +64,10 @@ typedef struct {
 	bool is_leaving;     /* in a longjmp that has switched stacks but not yet jumped */
 	bool is_interrupted; /* a signal comes before `state` runs */
 	ShadowFrame frames[OPW_MAX_CALLERS];
+	struct {
+		u64 key;
+		u32 depth;
+	} landings[LANDINGS]; /* of recent returns: a longjmp goes where setjmp once returned */
 
 	u64 steps;
 	u64 signals;

@@ -97,8 +97,9 @@ static inline void op_insn_effect(OpInsn *insn, OpEffectKind kind, guint reg, gu
 
 /* How things stand at a function's first instruction. */
 typedef struct {
-	gint8 sp_offset;   /* the stack pointer minus the base: -8 on x86-64 */
-	guint8 return_reg; /* OPW_NO_REG: the return address is at the stack pointer */
+	gint8 sp_offset;      /* the stack pointer minus the base: -8 on x86-64 */
+	guint8 return_reg;    /* OPW_NO_REG: the return address is at the stack pointer */
+	guint8 return_offset; /* or this far above it */
 } OpConvention;
 
 /* What an odd function address stands for. */

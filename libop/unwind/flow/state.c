@@ -52,7 +52,7 @@ void op_state_init(OpState *state, const OpMachine *machine, const OpConvention 
 	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++)
 		state->regs[abi->frame_regs[slot]] = CALLERS(slot);
 	if (convention->return_reg == OPW_NO_REG)
-		state->slots[OPW_SLOT_RETURN] = (gint32)convention->sp_offset;
+		state->slots[OPW_SLOT_RETURN] = convention->sp_offset + convention->return_offset;
 	else
 		state->regs[convention->return_reg] = RETURN_ADDRESS;
 }
@@ -310,7 +310,8 @@ gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
 	    state->regs[machine->arch->abi.sp] != make(TAG_STACK, convention->sp_offset))
 		return FALSE;
 	if (convention->return_reg == OPW_NO_REG)
-		return state->slots[OPW_SLOT_RETURN] == convention->sp_offset;
+		return state->slots[OPW_SLOT_RETURN] ==
+		       convention->sp_offset + convention->return_offset;
 	return state->regs[convention->return_reg] == RETURN_ADDRESS;
 }
 
@@ -341,11 +342,18 @@ static guint find_return_reg(const OpState *state, const struct opw_arch *arch)
 	return OPW_NO_REG;
 }
 
+static gint64 slot_origin(const OpState *state, const struct opw_rule *rule)
+{
+	return rule->flags & OPW_FRAME_SLOTS_FROM_REG ? number_of(state->regs[rule->base_reg]) : 0;
+}
+
 static gboolean use_slot(const OpState *state, guint slot, struct opw_rule *rule)
 {
-	if (state->slots[slot] < G_MININT16 || state->slots[slot] > G_MAXINT16)
+	gint64 offset = state->slots[slot] - slot_origin(state, rule);
+
+	if (offset != (gint16)offset)
 		return FALSE;
-	rule->slots[slot] = state->slots[slot];
+	rule->slots[slot] = offset;
 	rule->flags |= 1 << slot;
 	return TRUE;
 }
@@ -383,6 +391,10 @@ gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct op
 		rule->kind = OPW_RULE_ENTRY;
 		return TRUE;
 	}
+	/* GCC for arm64 saves registers below the variables, however large those are. */
+	if (state->slots[OPW_SLOT_RETURN] < G_MININT16 &&
+	    state->slots[OPW_SLOT_RETURN] != NOWHERE && frame.base_reg != OPW_NO_REG)
+		frame.flags |= OPW_FRAME_SLOTS_FROM_REG;
 	if (!use_slot(state, OPW_SLOT_RETURN, &frame))
 		frame.other_reg = find_return_reg(state, arch);
 	if (!use_anchor(state, arch->abi.sp, &frame) && frame.base_reg != OPW_NO_REG)
@@ -413,6 +425,7 @@ gboolean op_state_obeys(const OpState *state, const struct opw_rule *rule)
 	            : state->regs[rule->base_reg] != make(TAG_STACK, -(gint64)rule->base_offset))
 		return FALSE;
 	if (rule->flags & OPW_SAVES_RETURN)
-		return state->slots[OPW_SLOT_RETURN] == rule->slots[OPW_SLOT_RETURN];
+		return state->slots[OPW_SLOT_RETURN] ==
+		       slot_origin(state, rule) + rule->slots[OPW_SLOT_RETURN];
 	return state->regs[rule->other_reg] == RETURN_ADDRESS;
 }

@@ -1,0 +1,142 @@
+"""Whole-machine sessions on Debian's kernels under QEMU. Each class boots one guest."""
+import pathlib
+import re
+import shutil
+import subprocess
+import tempfile
+import unittest
+
+import guest
+import opwalk
+
+START = r"_?_start;[^[]*\bmain;repeat"
+COMPUTE = "compute(;sized(;leaf)?)?"
+CAPTURES = ("hook", "snapshot")
+SESSION = """
+record() {
+    name=$1
+    shift
+    opcontrol --session-dir=/tmp/$name "$@" --start
+    ./work 0.1
+    grep VmHWM /proc/$(pidof oprofiled)/status >$name.memory
+    opcontrol --session-dir=/tmp/$name --stop
+    opreport --session-dir=/tmp/$name -c >$name.callgraph
+    opreport --session-dir=/tmp/$name --format=folded >$name.folded
+    opreport --session-dir=/tmp/$name --health >$name.health
+    opcontrol --session-dir=/tmp/$name --shutdown
+}
+"""
+
+
+class Guest:
+    """Runs `script` once, in a folder with the program `work`."""
+    flags = ()
+    settings = {}
+
+    @classmethod
+    def setUpClass(cls):
+        compiler = f"{guest.TRIPLETS[cls.arch]}-gcc"
+        if not shutil.which(compiler):
+            raise unittest.SkipTest(f"{compiler} is not installed")
+        scratch = tempfile.TemporaryDirectory(prefix="opwalk-guest-")
+        cls.addClassCleanup(scratch.cleanup)
+        cls.shared = pathlib.Path(scratch.name)
+        subprocess.run([compiler, "-O2", "-fomit-frame-pointer", "-pthread", *cls.flags,
+                        opwalk.PROGRAMS / "board-work.c", "-o", cls.shared / "work"], check=True)
+        guest.run(cls.arch, cls.shared, SESSION + cls.script, **cls.settings)
+
+    def stacks(self, name, program="work"):
+        folded = guest.read_folded(self.shared / f"{name}.folded")
+        return {stack.removeprefix(f"{program};"): count for stack, count in folded.items()
+                if stack.startswith(f"{program};")}
+
+    def check_place(self, name, marker, pattern, least=20):
+        """Nearly all stacks through `marker` match, and the others are marked as truncated."""
+        stacks = {stack: count for stack, count in self.stacks(name).items()
+                  if re.search(marker, stack)}
+        # An interrupt may come on top of any of them.
+        right = re.compile(pattern + r"(;[^;]*_\[k\])*")
+        wrong = {stack: count for stack, count in stacks.items() if not right.fullmatch(stack)}
+        self.assertGreaterEqual(sum(stacks.values()), least, self.stacks(name))
+        self.assertEqual([stack for stack in wrong if not stack.startswith("[truncated]")], [])
+        self.assertLessEqual(sum(wrong.values()), 0.03 * sum(stacks.values()), wrong)
+
+    def check_user_stacks(self, name):
+        self.check_place(name, "main;repeat;compute|^.truncated.;(repeat;)?(compute|sized|leaf)",
+                         f"{START};{COMPUTE}")
+        self.check_place(name, "handler;compute", f"{START};interrupt;.*;handler;{COMPUTE}")
+        self.check_place(name, "worker;repeat;compute", rf"(?!.trunc).*;worker;repeat;{COMPUTE}")
+
+
+class Machine(Guest):
+    script = """
+record hook --capture=hook
+record snapshot --capture=snapshot
+cp -r /tmp/hook session
+"""
+
+    def test_capture_is_the_one_chosen(self):
+        for name in CAPTURES:
+            health = guest.read_health(self.shared / f"{name}.health")
+            self.assertEqual((health["capture"], health["lost"]), (name, 0))
+            self.assertGreater(health["samples"], 300)
+
+    def test_user_stacks_by_the_hook(self):
+        self.check_user_stacks("hook")
+
+    def test_user_stacks_by_snapshots(self):
+        self.check_user_stacks("snapshot")
+
+    def test_kernel_frames_join_the_user_stack(self):
+        for name in CAPTURES:
+            self.check_place(name, "urandom_read_iter|get_random_bytes_user",
+                             rf"{START};use_kernel;\w*read;(.*;)?vfs_read_\[k\]")
+
+    def test_module_frames_are_named(self):
+        for name in CAPTURES:
+            self.check_place(name, "p9_client_statfs|v9fs_statfs",
+                             rf"{START};use_module;\w*statfs\w*(;.*)?", least=5)
+
+    def test_call_graph(self):
+        for name in CAPTURES:
+            self.assertRegex((self.shared / f"{name}.callgraph").read_text(),
+                             r"(?m)^  .* sized\n\d+ .* leaf\n  .* leaf \[self\]$")
+
+    def test_kernel_is_unharmed(self):
+        self.assertNotRegex((self.shared / "console").read_text(errors="replace"),
+                            "WARNING:|Oops|BUG:|Unhandled")
+
+    def test_report_on_the_host(self):
+        root, libraries = self.dir / "root", f"lib/{guest.TRIPLETS[self.arch]}"
+        shutil.copytree(guest.sysroot(self.arch) / libraries, root / "sysroot" / libraries, True)
+        (root / "mnt").mkdir()
+        shutil.copy(self.shared / "work", root / "mnt")
+        stacks = self.folded(f"--session-dir={self.shared}/session", f"--root={root}", "comm:work")
+        self.assertEqual({";".join(stack[1:]): count for stack, count in stacks.items()
+                          if stack[0] == "work"}, self.stacks("hook"))
+
+
+class Armhf(Machine, opwalk.Case):
+    arch = "armhf"
+
+
+class Mipsel(Machine, opwalk.Case):
+    arch = "mipsel"
+
+
+class Mips64el(Machine, opwalk.Case):
+    arch = "mips64el"
+
+
+class Arm64(Machine, opwalk.Case):
+    arch = "arm64"
+    flags = ("-mbranch-protection=standard",)
+    settings = {"GUEST_QEMU": "-icount shift=1 -cpu max,pauth-impdef=on,sve=off"}
+
+
+class Amd64(Machine, opwalk.Case):
+    arch = "amd64"
+
+
+if __name__ == "__main__":
+    opwalk.main()
