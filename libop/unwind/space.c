@@ -175,6 +175,22 @@ static enum opw_end step(const struct opw_arch *arch, struct opw_cursor *cursor,
 	return end == OPW_END_STACK_UNREADABLE && memory->is_cut ? OPW_END_SNAPSHOT_SHORT : end;
 }
 
+/* QEMU's signal trampolines begin their page, so that no code lies where a call would. */
+static const OpMapping *enter_leading_trampoline(const OpSpace *space, const struct opw_abi *abi,
+                                                 struct opw_cursor *cursor)
+{
+	guint64 pc = cursor->pc + abi->call_back;
+	const OpMapping *mapping = op_space_find(space, pc);
+
+	if (!mapping ||
+	    op_rule_table_find(space->rules, mapping->code, op_mapping_offset(mapping, pc))->kind !=
+	            OPW_RULE_SIGNAL)
+		return NULL;
+	cursor->pc = pc;
+	cursor->is_caller = FALSE;
+	return mapping;
+}
+
 enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
                            struct opw_cursor *cursor, const OpMemory *memory, guint64 *pcs,
                            guint *count, guint limit)
@@ -186,6 +202,8 @@ enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
 		if (*count == limit)
 			return OPW_END_DEPTH_LIMIT;
 		mapping = op_space_find_near(space, mapping, cursor->pc);
+		if (!mapping && cursor->is_caller)
+			mapping = enter_leading_trampoline(space, &arch->abi, cursor);
 		if (!mapping) {
 			/* Where the thread was is a fact. A caller in no mapping is not. */
 			if (!cursor->is_caller)

@@ -154,7 +154,10 @@ static enum opw_end walk(Importer *importer, struct opw_cursor cursor, guint *co
 		if (!cursor.is_caller)
 			stack = find_stack(importer, &cursor);
 		if (!importer->is_kernel && !op_space_find(importer->code.space, cursor.pc))
-			op_core_map_dumped(&importer->code, cursor.pc, cursor.is_caller);
+			op_core_map_dumped(
+				&importer->code,
+				cursor.pc + (cursor.is_caller ? core->arch->abi.call_back : 0),
+				cursor.is_caller);
 		end = op_space_walk(importer->code.space, core->arch, &cursor, &memory,
 		                    importer->pcs, count, *count + 1);
 	}

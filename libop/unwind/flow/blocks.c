@@ -39,6 +39,7 @@ void op_blocks_begin(OpExplorer *explorer)
 	g_array_set_size(explorer->queue, 0);
 	g_array_set_size(explorer->landings, 0);
 	explorer->findings = (OpFindings){ 0 };
+	explorer->lowest_entry = op_explorer_is_fresh(explorer, &guess->state) ? guess->address : 0;
 	explorer->must_restart = explorer->returns_after_call = FALSE;
 	add_block(explorer, &(OpBlock){ guess->address, guess->mode, .state = guess->state });
 }

@@ -38,6 +38,7 @@ struct OpExplorer {
 	GArray *landings; /* OpBlock that wait, likewise, under complemented addresses */
 	GArray *dead_ends; /* guint64, ascending: return addresses of calls that do not return */
 	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
+	guint64 lowest_entry;  /* of all instructions that run with no frame */
 	guint loose_blames;    /* dead ends that no clear sign points to */
 	gboolean returns_after_call; /* which makes up for them */
 	gboolean must_restart;

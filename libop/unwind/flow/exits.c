@@ -80,13 +80,25 @@ void op_exits_join(OpExplorer *explorer, const OpRun *run, const struct opw_rule
 	}
 }
 
+/* Only GCC for x86, which has no link register, moves parts of functions elsewhere. */
+static gboolean strays(const OpExplorer *explorer, const OpRun *run, guint64 target)
+{
+	return run->landing && run->state.thread == OP_THREAD_CALLED &&
+	       explorer->machine->arch->abi.link != OPW_NO_REG &&
+	       (target < explorer->lowest_entry ||
+	        op_starts_next(explorer->survey->starts, MIN(target, run->address) + 1) <=
+	                MAX(target, run->address));
+}
+
 static void take_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
 	const OpGuess *guess = &explorer->guess;
 	guint64 target = insn->target & explorer->machine->arch->abi.address_mask;
+	gboolean is_fresh = op_explorer_is_fresh(explorer, &run->state);
 
-	if ((target >= guess->near_start && target < guess->near_end) ||
-	    !op_explorer_is_fresh(explorer, &run->state)) {
+	if (!is_fresh && strays(explorer, run, target)) {
+		op_blocks_contradict(explorer, run);
+	} else if (!is_fresh || (target >= guess->near_start && target < guess->near_end)) {
 		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
 	} else {
 		explorer->findings.tail_target = target;

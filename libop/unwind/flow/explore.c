@@ -84,6 +84,11 @@ static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	if (insn->data_size &&
 	    insn->data - address + MAX_LITERAL_DISTANCE < 2 * MAX_LITERAL_DISTANCE)
 		op_blocks_claim_data(explorer, insn->data, insn->data_size);
+	if (was_fresh) {
+		explorer->lowest_entry = MIN(explorer->lowest_entry, address);
+		explorer->findings.spoils_caller |=
+			!op_state_keeps_frame_regs(&run->state, explorer->machine);
+	}
 	if (!was_fresh)
 		explorer->findings.reach = MAX(explorer->findings.reach, address + insn->size);
 	else if (explorer->is_settling && insn->flow == OP_FLOW_NEXT &&

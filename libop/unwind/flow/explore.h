@@ -22,6 +22,8 @@ typedef struct {
 	gboolean loses_return; /* calls without having done so */
 	gboolean calls;        /* calls, or ends in a trap */
 	gboolean jumps_unframed; /* jumps through a register, in the state of an entry */
+	gboolean
+		spoils_caller; /* overwrites a frame register before it has a frame to save it in */
 	gboolean switches_stack; /* returns elsewhere, on another stack */
 	int predicate_lead;      /* instructions with a predicate, less those without */
 	guint64 tail_target;     /* of a tail call that was not followed, or 0 */

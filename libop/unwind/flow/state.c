@@ -315,6 +315,23 @@ gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
 	return state->regs[convention->return_reg] == RETURN_ADDRESS;
 }
 
+gboolean op_state_keeps_frame_regs(const OpState *state, const OpMachine *machine)
+{
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		gboolean is_kept =
+			state->regs[machine->arch->abi.frame_regs[slot]] == CALLERS(slot) ||
+			state->slots[slot] != NOWHERE;
+
+		for (guint reg = 0; !is_kept && reg < OPW_REGS; reg++)
+			is_kept = state->regs[reg] == CALLERS(slot);
+		/* Meta's second frame register is a scratch register. */
+		if (!is_kept &&
+		    !(machine->decoder->call_clobbers >> machine->arch->abi.frame_regs[slot] & 1))
+			return FALSE;
+	}
+	return TRUE;
+}
+
 /* The walker knows the stack pointer in every frame, the frame registers in most. */
 static guint find_base(const OpState *state, const struct opw_arch *arch)
 {

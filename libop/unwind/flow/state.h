@@ -66,6 +66,9 @@ OpHolds op_state_holds(const OpState *state, guint reg);
 gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
                            const OpConvention *convention);
 
+/* Whether the caller's frame registers are still anywhere. */
+gboolean op_state_keeps_frame_regs(const OpState *state, const OpMachine *machine);
+
 /* Returns FALSE, with OPW_RULE_UNKNOWN, if the base or the return address is lost. */
 gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct opw_rule *rule);
 /* Whether the rule finds the caller in this state. */

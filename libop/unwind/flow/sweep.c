@@ -42,12 +42,14 @@ static OpGuess guess_at(const Sweep *sweep, guint64 address, guint mode, guint c
 
 static gboolean is_proved(const OpFindings *findings)
 {
-	return !findings->is_refuted && (findings->returns || findings->joins);
+	return !findings->is_refuted && !findings->spoils_caller &&
+	       (findings->returns || findings->joins);
 }
 
 static gboolean is_clean(const OpFindings *findings)
 {
-	return !findings->is_refuted && !findings->has_doubts && !findings->loses_return;
+	return !findings->is_refuted && !findings->has_doubts && !findings->spoils_caller &&
+	       !findings->loses_return;
 }
 
 static gboolean settle(Sweep *sweep, const OpGuess *guess, const OpFindings *findings)

@@ -91,19 +91,26 @@ static void compare_and_branch(Decoding *decoding)
 		decoding->insn->flags |= if_equal ? OP_INSN_IF_ZERO : OP_INSN_IF_NONZERO;
 }
 
-/* "lui gp; addiu gp, gp; addu gp, gp, t9" opens every function of GCC's that needs gp. */
-static gboolean sets_gp_from_t9(guint32 first, guint32 second, guint32 third)
+/* Whether the code just ahead computes with ra, as it does after a branch made to learn the pc. */
+static gboolean reads_ra_soon(const Decoding *decoding)
 {
-	return first >> 16 == 0x3c1c && second >> 16 == 0x279c && third == 0x0399e021;
+	for (gint64 distance = 4; distance <= 24; distance += 4) {
+		guint32 word = word_at(decoding, distance);
+		gboolean is_arithmetic = word >> 26 == 0 && (word & 63) >= 0x20;
+
+		if ((word >> 21 & 31) == MIPS_RA)
+			return is_arithmetic || word >> 26 > 7;
+		if ((word >> 16 & 31) == MIPS_RA)
+			return is_arithmetic;
+	}
+	return FALSE;
 }
 
 static void branch_and_link(Decoding *decoding)
 {
 	gboolean is_always = !RS && RT & 1, is_never = !RS && !(RT & 1);
-	gboolean reads_pc = is_always && (IMMEDIATE == 1 || IMMEDIATE == 2) &&
-	                    !sets_gp_from_t9(word_at(decoding, 4 + 4 * IMMEDIATE),
-	                                     word_at(decoding, 8 + 4 * IMMEDIATE),
-	                                     word_at(decoding, 12 + 4 * IMMEDIATE));
+	gboolean reads_pc =
+		is_always && (IMMEDIATE == 1 || IMMEDIATE == 2) && reads_ra_soon(decoding);
 
 	delayed_branch(decoding, RT & 2);
 	clobber(decoding, MIPS_RA);
@@ -298,7 +305,9 @@ static void load_upper(Decoding *decoding)
 	guint32 second = op_bytes_uint(&decoding->following, 4);
 
 	compute(decoding, OP_EFFECT_ADD, RT, RS, IMMEDIATE * 65536);
-	if (sets_gp_from_t9(decoding->word, second, op_bytes_uint(&decoding->following, 4)))
+	/* "lui gp; addiu gp, gp; addu gp, gp, t9" opens each of GCC's functions that needs gp. */
+	if (decoding->word >> 16 == 0x3c1c && second >> 16 == 0x279c &&
+	    op_bytes_uint(&decoding->following, 4) == 0x0399e021)
 		decoding->insn->flags |= OP_INSN_BEGINS;
 }
 
