@@ -203,8 +203,6 @@ static gboolean record(const Request *request, const OpRecordOptions *options, O
 
 	if (!recorder)
 		return FALSE;
-	if (run->launch.pid)
-		fputs("operf: Profiler started\n", stderr);
 	if (run->launch.pid && !op_launch_release(&run->launch, &run->status, error))
 		return FALSE;
 	if (!request->appends && op_session_has(session, "current") &&
@@ -212,8 +210,7 @@ static gboolean record(const Request *request, const OpRecordOptions *options, O
 		return FALSE;
 	if (!op_recorder_begin_file(recorder, error))
 		return FALSE;
-	if (!run->launch.pid)
-		fputs("operf: Profiler started\n", stderr);
+	fputs("operf: Profiler started\n", stderr);
 	wait_for_end(run, &options->scope);
 	if (!op_recorder_finish(recorder, FALSE, error))
 		return FALSE;
