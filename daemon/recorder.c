@@ -1,5 +1,7 @@
 #include <glib-unix.h>
+#include <sched.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 
 #include "daemon/recorder-private.h"
 #include "daemon/scope.h"
@@ -16,6 +18,7 @@
 /* The hook sends whole stacks until the daemon has answered a miss, so it must not wait its turn.
  */
 #define NICENESS (-10)
+#define SLICE_NANOSECONDS 200000
 
 static void settle_names(void *all, OpProcess *process)
 {
@@ -205,6 +208,19 @@ static void claim_resources(void)
 {
 	op_raise_file_limit();
 	setpriority(PRIO_PROCESS, 0, NICENESS);
+	/* Since Linux 6.12 any user's task may ask for short slices, and then runs as soon as it
+	 * wakes. */
+	struct {
+		guint32 size, policy;
+		guint64 flags;
+		gint32 niceness;
+		guint32 priority;
+		guint64 slice, deadline, period;
+	} attr = { sizeof(attr), SCHED_OTHER, .niceness = getpriority(PRIO_PROCESS, 0),
+		   .slice = SLICE_NANOSECONDS };
+
+	if (sched_getscheduler(0) == SCHED_OTHER)
+		syscall(SYS_sched_setattr, 0, &attr, 0);
 }
 
 static gboolean start(OpRecorder *recorder, GError **error)

@@ -26,7 +26,6 @@ struct cached_rule {
 };
 
 struct scratch {
-	struct cached_rule cache[1 << CACHE_BITS];
 	struct opw_abi abi;
 	u32 stamp;
 	u32 slot;
@@ -48,6 +47,7 @@ struct scratch {
 		};
 		u8 bytes[OPW_MAX_RECORD + OPW_PAGE_SIZE];
 	} record;
+	struct cached_rule cache[1 << CACHE_BITS] __attribute__((aligned(64)));
 };
 
 struct task {

@@ -196,7 +196,7 @@ OPW_INLINE void count_event(void *context, struct sampling *sampling, bool in_ke
 	__sync_fetch_and_add(&counted->events, 1);
 	/* A call's program can be preempted, by a task that makes the same call. */
 	__sync_fetch_and_add(&scratch->users, 1);
-	if (++scratch->since_sample >= periods[sampling->event]) {
+	if (++scratch->since_sample >= periods[sampling->event % OPW_MAX_EVENTS]) {
 		scratch->since_sample = 0;
 		if (*(volatile u32 *)&scratch->users == 1) {
 			scratch->record.sample.in_kernel = in_kernel;

@@ -8,6 +8,7 @@
 #define MAX_VERSION G_MAXUINT16
 /* How long a jitdump may hold back the news that an address was reused. */
 #define DUMP_LAG (30 * OP_SECOND)
+#define SHORT_STRETCH (OP_SECOND / 50)
 
 /* Samples at one address, in which as far as is known the code there did not change. */
 typedef struct {
@@ -16,7 +17,7 @@ typedef struct {
 	guint64 last;
 	guint64 function; /* the serial of the one known when it began, or 0 */
 	OpCode *image;
-	guint32 epoch; /* the writer's, when it began */
+	guint32 epoch; /* the writer's, when it was last named */
 	guint16 version;
 	gboolean is_named;
 } Hit;
@@ -140,10 +141,10 @@ static void start_over(OpJit *jit)
 }
 
 /* Where news comes late, short stretches keep one reuse from spoiling the names of many samples. */
-static gboolean can_extend(const OpJit *jit, const Hit *hit, guint64 function)
+static gboolean can_extend(const OpJit *jit, const Hit *hit, guint64 function, guint64 time)
 {
 	return hit->function == function &&
-	       (!lags(jit) || (!hit->is_named && hit->epoch == op_writer_epoch(jit->writer)));
+	       (!lags(jit) || (!hit->is_named && time < hit->first + SHORT_STRETCH));
 }
 
 static const OpJitFunction *find_function(OpJit *jit, guint64 pc, guint64 time)
@@ -166,7 +167,7 @@ OpFrame op_jit_place(OpJit *jit, const OpMapping *mapping, guint64 pc, guint64 t
 	guint64 serial = function ? function->serial : 0;
 	Hit *earlier = g_hash_table_lookup(jit->hits, &pc);
 
-	if (earlier && can_extend(jit, earlier, serial)) {
+	if (earlier && can_extend(jit, earlier, serial, time)) {
 		earlier->last = MAX(earlier->last, time);
 		/* Each file of a session must have the names of its own samples. */
 		if (earlier->is_named && earlier->epoch != op_writer_epoch(jit->writer)) {

@@ -13,6 +13,13 @@ class Events(recording.Case):
         super().setUp()
         self.program = self.compile("causes.c", "-pthread", "-Wl,-z,now")
 
+    def each_capture(self, check):
+        """A snapshot takes 64 KiB of its ring, and these events come in bursts."""
+        run_tool = self.run_tool
+        self.run_tool = lambda *argv, **options: run_tool(
+            *argv[:1], *["--cpu-buffer-size=262144"] * ("--capture=snapshot" in argv), *argv[1:], **options)
+        super().each_capture(check)
+
     def by_caller(self, stacks, *frames):
         return [samples(stacks, "main", caller, *frames) for caller in ("often", "seldom")]
 
@@ -30,7 +37,7 @@ class Events(recording.Case):
         other = self.start("sh")
 
         def check(capture):
-            operf = self.start_operf(capture, "-e", "call=counted@./causes:1", "sh", "-c", "read line; ./causes call")
+            operf = self.start_operf(capture, "--cpu-buffer-size=262144", "-e", "call=counted@./causes:1", "sh", "-c", "read line; ./causes call")
             print("./causes call", file=other.stdin, flush=True)
             other.stdout.readline()
             self.release(operf)
