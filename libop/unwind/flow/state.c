@@ -410,7 +410,8 @@ gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct op
 	}
 	/* GCC for arm64 saves registers below the variables, however large those are. */
 	if (state->slots[OPW_SLOT_RETURN] < G_MININT16 &&
-	    state->slots[OPW_SLOT_RETURN] != NOWHERE && frame.base_reg != OPW_NO_REG)
+	    state->slots[OPW_SLOT_RETURN] != NOWHERE && frame.base_reg != OPW_NO_REG &&
+	    !state->anchor)
 		frame.flags |= OPW_FRAME_SLOTS_FROM_REG;
 	if (!use_slot(state, OPW_SLOT_RETURN, &frame))
 		frame.other_reg = find_return_reg(state, arch);
