@@ -329,6 +329,11 @@ static void add_arcs(Adder *adder, const OpSample *sample, OpAmount amount)
 	}
 }
 
+static double periods_of(const OpSample *sample)
+{
+	return (double)sample->count * MAX(sample->period, 1);
+}
+
 static void add_own_time(Adder *adder, const OpSample *sample, OpAmount amount)
 {
 	OpSide *side = &adder->model->profile.sides[adder->side];
@@ -350,6 +355,7 @@ static void add_own_time(Adder *adder, const OpSample *sample, OpAmount amount)
 	op_model_add_row(adder->model, node, context_of(adder, sample, FALSE), amount);
 	op_amount_add(&total->amount, amount);
 	total->samples += sample->count;
+	total->periods += periods_of(sample);
 	total->runnable += is_runnable ? amount.count : 0;
 	side->health.samples += sample->count;
 	side->health.ends[sample->end] += sample->count;
@@ -362,15 +368,17 @@ static guint add_sample(Adder *adder, const OpSample *sample, const GArray *span
 {
 	OpProfile *profile = &adder->model->profile;
 	OpAmount amount = { sample->count * (is_wait(adder, sample) ? sample->period : 1),
-		            (double)sample->count * MAX(sample->period, 1) };
+		            periods_of(sample) * adder->model->scales[sample->event] };
 	guint objection = test_specification(adder, sample, spans);
 
 	if (objection != OP_TAGS)
 		return objection;
 	if (adder->pending && is_focused(adder, sample))
 		add_arcs(adder, sample, amount);
-	if (sample->flags & OP_SAMPLE_ARC_ONLY)
+	if (sample->flags & OP_SAMPLE_ARC_ONLY) {
+		adder->model->has_imported_pairs = TRUE;
 		return OP_TAGS;
+	}
 	objection = test_sampled_frame(adder, sample);
 	if (objection != OP_TAGS)
 		return objection;

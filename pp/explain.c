@@ -179,6 +179,26 @@ static void explain_silence(const OpModel *model, OpSideIndex index, GString *ou
 	g_string_append(out, others);
 }
 
+static gboolean require_common_event(const OpProfile *profile, GError **error)
+{
+	const char *names[OP_SIDES] = { "", "" };
+
+	for (guint event = 0; event < profile->event_count; event++) {
+		guint sides = 0;
+
+		for (guint side = 0; side < OP_SIDES; side++) {
+			if (profile->sides[side].events[event].samples) {
+				names[side] = profile->events[event].name;
+				sides++;
+			}
+		}
+		if (sides == OP_SIDES)
+			return TRUE;
+	}
+	return op_fail(error, "The profiles cannot be compared: one counted %s and the other %s.",
+	               names[OP_SIDE_OLD], names[OP_SIDE_NEW]);
+}
+
 gboolean op_profile_require_samples(const OpProfile *profile, GError **error)
 {
 	const OpModel *model = (const OpModel *)profile;
@@ -201,7 +221,7 @@ gboolean op_profile_require_samples(const OpProfile *profile, GError **error)
 			explain_filter(model, side, filter, text);
 		return op_fail(error, "%s", text->str);
 	}
-	return TRUE;
+	return profile->side_count == 1 || require_common_event(profile, error);
 }
 
 static void warn_of_health(const OpHealth *health, gboolean shows_stacks)
@@ -272,6 +292,9 @@ void op_profile_warn(const OpProfile *profile)
 		if (warning)
 			op_cli_warn("%s", warning);
 	}
+	if (model->has_imported_pairs && profile->needs.stacks == OP_STACKS_WHOLE)
+		op_cli_warn("OProfile kept no whole stacks, so this has no callers. opreport "
+		            "--callgraph shows them.");
 	if (model->other_event)
 		op_cli_warn("This shows only %s. For another event add, say, event:%s.",
 		            profile->events[0].name, model->other_event);

@@ -37,35 +37,6 @@ static void find_peers(OpModel *model)
 	}
 }
 
-/* A counter that shared the hardware saw only a part of the events. */
-static double multiplexing_scale(const OpEventTotal *total)
-{
-	return total->running && total->enabled > total->running
-	               ? (double)total->enabled / total->running
-	               : 1;
-}
-
-static void scale_weights(OpModel *model)
-{
-	OpProfile *profile = &model->profile;
-
-	for (guint i = 0; i < model->rows.count; i++) {
-		OpRow *row = OP_ITEM(&model->rows, OpRow, i);
-		const OpContext *context = &profile->contexts[row->context];
-
-		row->amount.weight *=
-			multiplexing_scale(&profile->sides[context->side].events[context->event]);
-	}
-	for (guint side = 0; side < profile->side_count; side++) {
-		for (guint event = 0; event < profile->event_count; event++) {
-			OpEventTotal *total = &profile->sides[side].events[event];
-
-			total->amount.weight *= multiplexing_scale(total);
-			total->unfocused.weight *= multiplexing_scale(total);
-		}
-	}
-}
-
 static gboolean is_partial(const OpModel *model, OpSideIndex side)
 {
 	const guint whole_events = 1U << OP_TAGS | 1U << OP_TAG_EVENT | 1U << OP_TAG_COUNT |
@@ -105,7 +76,6 @@ void op_model_finish(OpModel *model)
 	profile->node_count = model->stacks.count;
 	profile->contexts = publish(&model->contexts, &profile->context_count);
 	profile->rows = publish(&model->rows, &profile->row_count);
-	scale_weights(model);
 	for (guint side = 0; side < profile->side_count; side++)
 		profile->sides[side].health.is_partial = is_partial(model, side);
 	if (profile->side_count > 1)
@@ -119,5 +89,5 @@ guint64 op_profile_event_count(const OpProfile *profile, guint event)
 
 	if (info->count || info->is_timer || !total->amount.count)
 		return info->count;
-	return round(total->amount.weight / multiplexing_scale(total) / total->amount.count);
+	return round(total->periods / total->amount.count);
 }

@@ -155,67 +155,83 @@ static void add_damage(OpHealth *health, const OpDamage *damage)
 	health->lost += damage->samples;
 }
 
-static gboolean fail_without_blocks(const OpSource *source, const OpDamage *damage, GError **error)
+/* Outside the time that is read, a block comes for its names alone. */
+static gboolean is_only_names(const OpBlock *block)
 {
-	g_autofree char *others = op_source_suggest_others(source);
+	static const OpTally empty;
 
-	if (damage->parts)
-		return op_fail(error, "No sample found: all that %s holds is damaged.%s",
-		               source->path, others);
-	return op_fail(error,
-	               "No sample found: %s is empty. If a daemon is recording, run opcontrol "
-	               "--dump.%s",
-	               source->path, others);
+	return block->name_count && !block->sample_count &&
+	       memcmp(&block->tally, &empty, sizeof(empty)) == 0;
 }
 
-/* Learns the first run of a session and what time: means in it. */
-static gboolean survey(Loader *loader, OpSideIndex index, const OpSource *source, GError **error)
+/* Takes in the first run within `span`. */
+static OpReadResult find_run(OpModel *model, const Input *input, OpSpan span, GError **error)
 {
-	OpSide *side = &loader->model->profile.sides[index];
-	g_autoptr(OpReader) reader = op_reader_open(source->path, error);
+	g_autoptr(OpReader) reader = op_reader_open(input->source->path, error);
 	const OpBlock *block;
-	OpSpan session = { 0 };
+	OpReadResult result;
+
+	if (!reader)
+		return OP_READ_FAILED;
+	op_reader_limit(reader, span.from, span.to);
+	do
+		result = op_reader_next(reader, &block, error);
+	while (result == OP_READ_BLOCK && span.from > 0 && is_only_names(block));
+	if (result != OP_READ_BLOCK)
+		return result;
+	note_run(model, input->side, &block->run);
+	return add_tally(model, input->side, &block->run, &(OpTally){ 0 }, error) ? OP_READ_BLOCK
+	                                                                          : OP_READ_FAILED;
+}
+
+static void widen(OpSpan *span, OpSpan other)
+{
+	*span = span->to ? (OpSpan){ MIN(span->from, other.from), MAX(span->to, other.to) } : other;
+}
+
+static gboolean resolve_time(OpModel *model, Input *input, OpSpan session, GError **error)
+{
+	OpSide *side = &model->profile.sides[input->side];
+	OpSpan shown = { side->start, side->end };
+
+	if (!op_spec_resolve_time(side->selection->spec, session, input->spans, error))
+		return FALSE;
+	for (guint i = 0; i < input->spans->len; i++)
+		widen(&input->hull, g_array_index(input->spans, OpSpan, i));
+
+	guint64 start = CLAMP(input->hull.from, session.from, session.to);
+	widen(&shown, (OpSpan){ start, CLAMP(input->hull.to, start, session.to) });
+	widen(&model->recorded[input->side], session);
+	side->start = shown.from;
+	side->end = shown.to;
+	/* What a recorder appends from now on may have names that the first pass will not see. */
+	input->hull.to = MIN(input->hull.to, MAX(session.to, session.to + 1));
+	return TRUE;
+}
+
+/* Learns what time: means in a session, and how that part was recorded. */
+static gboolean survey(Loader *loader, OpSideIndex side, const OpSource *source, GError **error)
+{
+	g_autoptr(OpReader) reader = op_reader_open(source->path, error);
+	Input input = { side, source, NULL };
+	OpReadResult result = OP_READ_END;
+	OpSpan session;
 
 	if (!reader)
 		return FALSE;
-	op_reader_span(reader, &session.from, &session.to);
+	if (op_reader_span(reader, &session.from, &session.to)) {
+		input.spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+		g_array_append_val(loader->inputs, input);
 
-	OpReadResult result = op_reader_next(reader, &block, error);
-	if (result == OP_READ_FAILED)
-		return FALSE;
-	if (result == OP_READ_END) {
-		gboolean is_last =
-			source ==
-			side->selection->sources->pdata[side->selection->sources->len - 1];
-
-		if (is_last && side->runs->len == 0)
-			return fail_without_blocks(source, op_reader_damage(reader), error);
-		add_damage(&side->health, op_reader_damage(reader));
-		return TRUE;
+		Input *added = &g_array_index(loader->inputs, Input, loader->inputs->len - 1);
+		if (!resolve_time(loader->model, added, session, error))
+			return FALSE;
+		result = find_run(loader->model, added, added->hull, error);
 	}
-	note_run(loader->model, index, &block->run);
-	if (!add_tally(loader->model, index, &block->run, &(OpTally){ 0 }, error))
-		return FALSE;
-
-	Input input = {
-		index, source, g_array_new(FALSE, FALSE, sizeof(OpSpan)), { G_MAXUINT64, 0 }
-	};
-	gboolean ok = op_spec_resolve_time(side->selection->spec, session, input.spans, error);
-	for (guint i = 0; ok && i < input.spans->len; i++) {
-		input.hull.from = MIN(input.hull.from, g_array_index(input.spans, OpSpan, i).from);
-		input.hull.to = MAX(input.hull.to, g_array_index(input.spans, OpSpan, i).to);
-	}
-	/* What a recorder appends from now on may have names that the first pass will not see. */
-	input.hull.to = MIN(input.hull.to, MAX(session.to, session.to + 1));
-	g_array_append_val(loader->inputs, input);
-
-	OpSpan *recorded = &loader->model->recorded[index];
-	guint64 start = CLAMP(input.hull.from, session.from, session.to);
-	side->start = side->end ? MIN(side->start, start) : start;
-	side->end = MAX(side->end, CLAMP(input.hull.to, start, session.to));
-	recorded->from = recorded->to ? MIN(recorded->from, session.from) : session.from;
-	recorded->to = MAX(recorded->to, session.to);
-	return ok;
+	/* An empty report still needs a heading, and foreign files need the reader's verdict. */
+	if (result == OP_READ_END)
+		result = find_run(loader->model, &input, (OpSpan){ 0, G_MAXUINT64 }, error);
+	return result != OP_READ_FAILED;
 }
 
 static void apply_separation(OpProfile *profile)
@@ -223,7 +239,8 @@ static void apply_separation(OpProfile *profile)
 	const OpRunInfo *run = profile->sides[OP_SIDE_NEW].runs->pdata[0];
 	OpMerge merge = profile->query->merge;
 
-	if (!profile->needs.as_separated)
+	/* Two runs have no threads in common. */
+	if (!profile->needs.as_separated || profile->side_count > 1)
 		return;
 	profile->needs.threads |= run->separate & OP_SEPARATE_THREAD && !(merge & OP_MERGE_TGID);
 	profile->needs.cpus |= run->separate & OP_SEPARATE_CPU && !(merge & OP_MERGE_CPU);
@@ -275,6 +292,32 @@ static gboolean read_names(OpModel *model, const Input *input, GError **error)
 	return result == OP_READ_END;
 }
 
+/* A counter that shared the hardware saw only a part of the events. Not every block tells how much.
+ */
+static void update_scales(OpModel *model, const OpBlock *block)
+{
+	for (guint i = 0; i < OP_MAX_EVENTS; i++) {
+		guint64 running = block->tally.totals[i].running;
+
+		if (running)
+			model->scales[i] = MAX((double)block->tally.totals[i].enabled / running, 1);
+		else if (model->scales[i] == 0 || block->run.start_time != model->scaled_run)
+			model->scales[i] = 1;
+	}
+	model->scaled_run = block->run.start_time;
+}
+
+static gboolean add_block(OpModel *model, const Input *input, const OpBlock *block,
+                          guint8 *selected, GError **error)
+{
+	if (is_only_names(block))
+		return TRUE;
+	note_run(model, input->side, &block->run);
+	update_scales(model, block);
+	return add_tally(model, input->side, &block->run, &block->tally, error) &&
+	       op_model_add_block(model, input->side, block, input->spans, selected, error);
+}
+
 static gboolean read_samples(Loader *loader, guint number, GError **error)
 {
 	OpModel *model = loader->model;
@@ -290,9 +333,7 @@ static gboolean read_samples(Loader *loader, guint number, GError **error)
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
 		g_autofree guint8 *selected = g_malloc(block->sample_count);
 
-		note_run(model, input->side, &block->run);
-		if (!add_tally(model, input->side, &block->run, &block->tally, error) ||
-		    !op_model_add_block(model, input->side, block, input->spans, selected, error) ||
+		if (!add_block(model, input, block, selected, error) ||
 		    (observer &&
 		     !observer->block(observer->data, input->source, block, selected, error)))
 			return FALSE;
@@ -328,6 +369,10 @@ OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **
 		for (guint i = 0; i < sources->len; i++) {
 			if (!survey(&loader, side, sources->pdata[i], error))
 				return NULL;
+		}
+		if (profile->sides[side].runs->len == 0) {
+			op_source_explain_emptiness(sources->pdata[0], error);
+			return NULL;
 		}
 	}
 	apply_separation(profile);

@@ -121,6 +121,7 @@ typedef struct {
 	guint64 samples;
 	OpAmount amount;    /* the sum of its rows, arcs aside */
 	OpAmount unfocused; /* the same, before --focus */
+	double periods;     /* amount.weight without the scaling */
 	guint64 runnable;   /* the part of amount.count that was a wait for a CPU */
 	guint64 exact;      /* the counter's total, where `running` is not 0 */
 	guint64 enabled;
@@ -175,7 +176,7 @@ OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **
 void op_profile_free(OpProfile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpProfile, op_profile_free)
 
-/* Fails, with the cause, if a side has no samples. */
+/* Fails, with the cause, if a side has no samples, or two sides no event in common. */
 gboolean op_profile_require_samples(const OpProfile *profile, GError **error);
 
 /* Warns of missing files, and of loss or truncation that could mislead. Call it last. */

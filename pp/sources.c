@@ -73,8 +73,35 @@ static gboolean is_same_directory(const void *a, const void *b)
 	       first.st_ino == second.st_ino;
 }
 
+static gboolean holds(const char *directory, const char *name)
+{
+	g_autofree char *path = g_build_filename(directory, name, NULL);
+
+	return g_file_test(path, G_FILE_TEST_EXISTS);
+}
+
+gboolean op_source_explain_emptiness(const OpSource *source, GError **error)
+{
+	g_autofree char *others = op_source_suggest_others(source);
+
+	if (holds(source->path, "{root}") || holds(source->path, "{kern}"))
+		return op_fail(error,
+		               "No sample found: %s is OProfile's. Convert it first: opimport "
+		               "--session-dir=NEW %s",
+		               source->path, source->session_dir);
+	return op_fail(error,
+	               "No sample found: %s is empty. If a daemon is recording, run opcontrol "
+	               "--dump.%s",
+	               source->path, others);
+}
+
 static gboolean explain_absence(const OpSource *source, GError **error)
 {
+	if (g_file_test(source->session_dir, G_FILE_TEST_IS_REGULAR))
+		return op_fail(error,
+		               "%s is a file, not a session directory. opimport converts perf.data "
+		               "and core files.",
+		               source->session_dir);
 	if (access(source->path, R_OK | X_OK) != 0 && errno == EACCES)
 		return op_fail(
 			error,

@@ -11,5 +11,8 @@ gboolean op_selection_find(OpSelection *selection, const char *const *session_di
                            const char *root, GError **error);
 void op_selection_clear(OpSelection *selection);
 
+/* Fails with the likely reason why `source` has no sample files. */
+gboolean op_source_explain_emptiness(const OpSource *source, GError **error);
+
 /* A sentence, after a space, that offers the other sessions beside `source`; or "". */
 char *op_source_suggest_others(const OpSource *source);

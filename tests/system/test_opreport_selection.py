@@ -27,6 +27,12 @@ class Specifications(made_up.Case):
                 self.assertEqual(self.samples(*terms.split()), expected)
         self.assertIn(("kworker/0:1", "idle_[k]"), self.folded())
 
+    def test_time_picks_the_events_of_its_run(self):
+        Run().add("f", 1).save(self)
+        Run([FAULTS], start=made_up.START + 60).add("g", 2).save(self)
+        self.assertEqual(self.folded("time:30-"), {("demo", "g"): 2})
+        self.assertEqual(self.rows("-l", "time:30-"), ["2 100.000 g".split()])
+
     def test_clock_times_are_local(self):
         Run().add("f", 1, at=0.5).add("f", 2, at=1.5).save(self)
         self.env["TZ"] = "EST5"
@@ -76,6 +82,12 @@ class Messages(made_up.Case):
     def test_the_wrong_session(self):
         Run().add("f").save(self, "saved")
         self.assertRegex(self.refusal(), "No sample found: .*session:saved")
+
+    def test_foreign_input_is_sent_to_opimport(self):
+        (self.dir / "old/samples/current/{root}").mkdir(parents=True)
+        (self.dir / "perf.data").touch()
+        for name in ("old", "perf.data"):
+            self.assertIn("opimport", self.refusal(f"--session-dir={name}"))
 
     def test_a_short_run(self):
         Run(scope="command true").save(self)

@@ -112,6 +112,12 @@ class Layouts(made_up.Case):
         self.assertIn("demo;less 60 60\n", self.report("--format=folded", "{session:previous}", "{}"))
         self.assertIn("demo;gone 30 0\n", self.report("--format=folded", "{session:previous}", "{}"))
 
+    def test_a_differential_needs_a_common_event(self):
+        Run([FAULTS]).add("f").save(self, "previous")
+        Run().add("f").save(self)
+        self.assertIn("one counted PAGE_FAULTS and the other CYCLES",
+                      self.refusal("-l", "{session:previous}", "{}"))
+
     def test_rejected_combinations(self):
         demo().save(self)
         differential = "{ session:current } { }"
@@ -162,6 +168,11 @@ class Columns(made_up.Case):
         Run([("CYCLES", 0, 0, 0)]).add("brief", 9, period=10).add("long", 1, period=910).save(self)
         self.assertEqual(self.rows("-l"), ["1 91.0000 long".split(), "9 9.0000 brief".split()])
         self.assertIn("count 100\n", self.report())
+
+    def test_shares_are_scaled_for_multiplexing(self):
+        (Run().add("alone", 4).tally(totals=[(4000, 10, 10)]).flush()
+         .add("shared", 2).tally(totals=[(2000, 40, 10)]).flush().add("shared", 2).save(self))
+        self.assertEqual(self.rows("-l"), ["4 80.0000 shared".split(), "4 20.0000 alone".split()])
 
     def test_the_timer_is_named(self):
         Run([made_up.TIMER]).add("f").save(self)
