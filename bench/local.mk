@@ -1,0 +1,10 @@
+
+# `make bench PARTS='pauses programs'` runs some of the parts.
+RUN_BENCH = OPWALK_BUILD='$(abs_builddir)' python3 -B $(abs_srcdir)/bench
+.PHONY: bench stress stress-daemon
+bench: all
+	$(RUN_BENCH)/run.py $(PARTS)
+stress: stress-daemon stress-files
+stress-daemon: all
+	$(RUN_BENCH)/stress_daemon.py $(PARTS)
+EXTRA_DIST += bench

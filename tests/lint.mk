@@ -1,5 +1,5 @@
 # `make -j2 -k lint` checks everything, and `make lint-tidy/pp/format.c` one file.
-SOURCE_FOLDERS = bench daemon kernel libop pp tests
+SOURCE_FOLDERS = bench daemon examples kernel libop pp tests
 # usage: $(call find_sources,PATTERN)
 find_sources = $(shell cd $(srcdir) && find $(SOURCE_FOLDERS) -name '$(1)' | sort)
 TIDY = clang-tidy --quiet --config-file=$(srcdir)/.clang-tidy

@@ -1,0 +1,111 @@
+"""Debian's own programs under opwalk and under perf: stacks, sizes, time and memory."""
+from __future__ import annotations
+
+import collections
+import pathlib
+import re
+import time
+
+from harness import (MB, PERF_DWARF, PERF_REPORT, SOURCE, WORKLOADS, Bench, Command, cpu_seconds,
+                     size_of)
+
+GXX: Command = ["g++", "-std=c++17", "-O2", "-c", WORKLOADS / "large.cc", "-o", "large.o"]
+PROGRAMS: dict[str, Command] = {
+    "g++": GXX,
+    "sqlite3": ["sqlite3", ":memory:", f".read {WORKLOADS / 'queries.sql'}"],
+    "python3": ["python3", WORKLOADS / "script.py"],
+    "100 gcc runs": ["sh", "-c", f"for i in $(seq 100); do gcc -O1 -c {SOURCE}/examples/split.c; done"],
+}
+MORE_PROGRAMS: dict[str, Command] = {
+    "xz": ["sh", "-c", "head -c 3000000 /usr/bin/python3 | xz -6 > /dev/null"],
+    "perl": ["perl", "-e", "my %h; $h{$_ % 50021} .= sprintf '%x', $_ for 1 .. 3e6; my @s = sort values %h"],
+    "openssl": ["sh", "-c", "for a in rsa2048 ecdsap256 sha512; do openssl speed -seconds 1 -bytes 4096 $a; done"],
+    "shell pipeline": ["bash", "-c", "seq 900000 | sed s/1/one/ | awk '{print $1 $1}' | sort | gzip | sha256sum"],
+}
+PERF_AT_1KHZ: Command = [*PERF_DWARF, "-F", "1000"]
+
+
+def complete(health: dict[str, int]) -> tuple[int, int]:
+    """Complete stacks and all that could be: a task in exec or exit has no user stack."""
+    return health["complete"], health["samples"] - health.get("truncated (exec or exit)", 0)
+
+
+def perf_completeness(bench: Bench) -> float:
+    stacks = bench.run(["perf", "script", "--no-inline", "-F", "ip,sym,dso"]).output.strip().split("\n\n")
+    # A stripped program's entry has no name, so what counts is the frame that it calls.
+    return 100 * sum(bool(re.search(r"__libc_start_main|_dl_start|_dl_init|clone3?\b", stack)) for stack in stacks) / len(stacks)
+
+
+def beside_perf(bench: Bench) -> None:
+    sizes = collections.Counter()
+    bench.run(["operf", "true"])
+    for name, command in PROGRAMS.items():
+        bench.run([*PERF_AT_1KHZ, "-z", *command])
+        sizes["perf"] += size_of(bench.dir / "perf.data")
+        snapshots = bench.run(["operf", "--capture=snapshot", *command])
+        snapshot_report = bench.run(["opreport", "-c"])
+        ours, theirs = bench.run(["operf", *command]), bench.run([*PERF_AT_1KHZ, *command])
+        sizes["opwalk"] += size_of(bench.dir / "oprofile_data/samples/current")
+        report, perf_report = bench.best(["opreport", "-c"], PERF_REPORT, rounds=3)
+        whole, judged = complete(bench.health())
+        bench.at_least(f"Complete stacks, {name}", 100 * whole / judged, "%", 99.5, f"{perf_completeness(bench):.1f} % perf")
+        bench.ratio(f"`opreport -c`, {name}", report.seconds, perf_report.seconds, "s", 5)
+        perf_cpu = theirs.own_cpu + perf_report.cpu
+        bench.ratio(f"CPU of recorder and report, {name}", ours.own_cpu + report.cpu, perf_cpu, "s", 5)
+        bench.ratio(f"The same with snapshots, {name}", snapshots.own_cpu + snapshot_report.cpu, perf_cpu, "s", 1)
+        if command is GXX:
+            later = bench.health("time:1-")
+            bench.at_least("Walks by the hook alone after the first second, g++", 100 * later["finished by hook"] / later["samples"], "%", 95)
+    bench.ratio("Sample files, all four programs", sizes["opwalk"] / MB, sizes["perf"] / MB, "MB", 10, "perf -z")
+
+
+def completeness(bench: Bench) -> None:
+    for capture in ("hook", "snapshot"):
+        totals = [0, 0]
+        for name, command in {**PROGRAMS, **MORE_PROGRAMS}.items():
+            bench.run(["operf", f"--capture={capture}", *command])
+            health = bench.health()
+            whole, judged = complete(health)
+            totals = [totals[0] + whole, totals[1] + judged]
+            bench.at_least(f"Complete stacks with {capture}, {name}", 100 * whole / judged, "%", 99.5)
+        bench.at_least(f"Complete stacks with {capture}, overall", 100 * totals[0] / totals[1], "%", 99.9)
+
+
+def memory_of(pid: int) -> int:
+    """Peak resident memory and the kernel memory of the BPF maps that are not mapped into it."""
+    process = pathlib.Path(f"/proc/{pid}")
+    total = 1024 * int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
+    maps = {}
+    for path in (process / "fdinfo").iterdir():
+        try:
+            info = dict(re.findall(r"(\w+):\s*(\S+)", path.read_text()))
+        except FileNotFoundError:
+            continue
+        is_mappable = int(info.get("map_flags", "0"), 16) & 0x400
+        if "map_id" in info and not is_mappable:
+            maps[info["map_id"]] = int(info["memlock"])
+    return total + sum(maps.values())
+
+
+def daemon_memory(bench: Bench) -> None:
+    script = " ".join(map(str, GXX)) + "; echo done; read line"
+    operf = bench.start(["operf", "sh", "-c", script])
+    operf.stdout.readline()
+    bench.at_most("Recorder's memory with its rings and BPF maps, g++", memory_of(operf.pid) / MB, "MB", 50)
+    operf.communicate("\n")
+
+
+def steady_state(bench: Bench) -> None:
+    """The recorder's CPU time over four seconds of a long run, after two to warm up."""
+    program = " ".join(f"'{word}'" for word in PROGRAMS["sqlite3"])
+    command = ["timeout", "--preserve-status", "7", "sh", "-c", f"trap exit TERM; while :; do {program}; done"]
+    for rate in (1000, 10000):
+        costs = []
+        for recorder in (["operf"], PERF_DWARF):
+            process = bench.start([*recorder, "-F", rate, *command])
+            time.sleep(2)
+            before = cpu_seconds(process.pid)
+            time.sleep(4)
+            costs.append((cpu_seconds(process.pid) - before) / (4 * rate) * 1e6)
+            process.communicate()
+        bench.ratio(f"Recorder's CPU for each sample at {rate // 1000} kHz, sqlite3", *costs, "µs", 2)

@@ -1,0 +1,22 @@
+"""Runs opwalk beside perf and prints a table. usage: run.py [PART...]"""
+import sys
+
+import harness
+import overhead
+import programs
+import startup
+
+PARTS = {
+    "pauses": overhead.pauses,
+    "cold-hook": overhead.cold_hook,
+    "events": overhead.events,
+    "programs": programs.beside_perf,
+    "completeness": programs.completeness,
+    "memory": programs.daemon_memory,
+    "steady": programs.steady_state,
+    "true": startup.start_to_finish,
+    "attach": startup.attach_and_idle,
+}
+
+if __name__ == "__main__":
+    sys.exit(harness.main(PARTS, sys.argv[1:]))
