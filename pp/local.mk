@@ -1,8 +1,8 @@
 # The model goes into libopreport.a. Each of opreport's formats goes into opreport_SOURCES.
-libopreport_a_SOURCES += pp/block.c pp/explain.c pp/load.c pp/model.c pp/model.h pp/output.c \
-	pp/output.h pp/profile.h pp/query.c pp/query.h pp/set.c pp/set.h pp/sources.c \
-	pp/sources.h pp/spec.c pp/spec.h pp/finish.c pp/stack-tree.c pp/stack-tree.h \
-	pp/when.c pp/when.h
+libopreport_a_SOURCES += pp/block.c pp/block-stacks.c pp/block-stacks.h pp/explain.c pp/finish.c \
+	pp/load.c pp/model.c pp/model.h pp/output.c pp/output.h pp/profile.h pp/query.c pp/query.h \
+	pp/set.c pp/set.h pp/sources.c pp/sources.h pp/spec.c pp/spec.h pp/stack-tree.c \
+	pp/stack-tree.h pp/when.c pp/when.h
 
 if REPORTS
 bin_PROGRAMS += opreport

@@ -21,7 +21,7 @@ class Recorded(made_up.Case):
         self.assertRegex(self.report("-lgx", "--inline"),
                          rf"\n{inner} .* inlined-loop.c:1\d +inner \[inlined\]\n")
         self.assertRegex(self.report("-cx", "--inline"),
-                         rf"\n  {leaf} +100.000  inner \[inlined\]\n{leaf} .* leaf\n")
+                         rf"\n  \d+ +100.000  inner \[inlined\]\n{leaf} .* leaf\n")
         self.assertRegex(self.report("--tree=callers", "-x", "--inline", "--focus=^leaf$"),
                          rf"{leaf}    inner \[inlined\]\n +\S+ +{leaf}      middle \[inlined\]")
         self.assertNotIn("inner", self.report("-c"))

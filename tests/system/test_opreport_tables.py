@@ -61,6 +61,11 @@ class Layouts(made_up.Case):
             """)
         self.assertEqual(self.rows("-l", "-m", "lib"), [["4", "100.000", "read"]])
 
+    def test_an_exec_belongs_to_the_program_that_it_starts(self):
+        Run().add("k!execve", program="kallsyms", end=made_up.EXEC_OR_EXIT).add("main", 3).save(self)
+        self.assertEqual([row[2] for row in self.rows()], ["demo", "demo", "kallsyms"])
+        self.assertEqual(self.health("image:demo")["samples"], 4)
+
     def test_tiny_shares(self):
         Run().add("big", 999999).add("small", 1).save(self)
         self.assertEqual(self.rows("-l"), [["999999", "99.9999", "big"], ["1", "1.0e-04", "small"]])
