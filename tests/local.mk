@@ -16,4 +16,5 @@ include tests/symbols.mk
 include tests/reports.mk
 include tests/events.mk
 include tests/recording.mk
+include tests/fuzz/local.mk
 include tests/lint.mk

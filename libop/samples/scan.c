@@ -84,19 +84,23 @@ static gboolean check_header(const OpBlockHeader *header, GError **error)
 	return TRUE;
 }
 
+/* If a block has lost bytes, the next one begins inside it. No byte is searched twice. */
+static gboolean step_back(OpScan *scan)
+{
+	if (scan->position != scan->end || scan->start == scan->end ||
+	    scan->start < scan->searched_end)
+		return FALSE;
+	scan->searched_end = scan->end;
+	scan->position = scan->start + OP_MARKER_SIZE;
+	return TRUE;
+}
+
 void op_scan_reject(OpScan *scan)
 {
-	guint64 end = scan->start + op_format_block_size(&scan->header);
-	OpBlockHeader next;
-
 	note_damage(scan);
 	scan->damage->samples += scan->header.samples;
-	/* If bytes are missing, the next block begins inside this one. No byte is searched twice.
-	 */
-	if (!read_header(scan, end, &next) && scan->start >= scan->searched_end) {
-		scan->searched_end = end;
-		scan->position = scan->start + OP_MARKER_SIZE;
-	}
+	if (scan->end >= scan->size)
+		step_back(scan);
 }
 
 static void enter_block(OpScan *scan)
@@ -104,7 +108,7 @@ static void enter_block(OpScan *scan)
 	lose_up_to(scan, scan->header.samples_before);
 	scan->counted += scan->header.samples;
 	scan->start = scan->position;
-	scan->position += op_format_block_size(&scan->header);
+	scan->end = scan->position += op_format_block_size(&scan->header);
 }
 
 static gboolean refresh_size(OpScan *scan, GError **error)
@@ -143,7 +147,8 @@ OpReadResult op_scan_next(OpScan *scan, GError **error)
 
 		if (!intact || header->samples_before < scan->counted) {
 			note_damage(scan);
-			scan->position++;
+			if (intact || !step_back(scan))
+				scan->position++;
 			if (!resynchronize(scan, error))
 				return OP_READ_FAILED;
 			continue;

@@ -14,7 +14,7 @@ typedef struct {
 	gboolean in_damage;
 	guint32 claimed_version; /* by a header that failed its checksum */
 	OpBlockHeader header;    /* of the current block */
-	guint64 start;           /* likewise */
+	guint64 start, end;      /* likewise */
 } OpScan;
 
 /* Moves to the next block that has an intact header and lies wholly in the file. */

@@ -143,7 +143,7 @@ static void place_file(Importer *importer, Image *image, const char *path)
 		image->code_mask = op_image_arch(file)->abi.code_mask;
 		image->call_back = op_image_arch(file)->abi.call_back;
 	}
-	if (file && image->mtime) {
+	if (file) {
 		image->info.identity = *op_image_identity(file);
 		op_store_keep(importer->import.store, file);
 	}

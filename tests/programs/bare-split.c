@@ -20,7 +20,7 @@ __attribute__((noinline)) void light(void)
 }
 
 #ifndef ROUNDS
-#define ROUNDS 100
+#define ROUNDS 60
 #endif
 
 int main(void)

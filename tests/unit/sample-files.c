@@ -339,6 +339,25 @@ static void limit_skips_samples_but_not_names(void **state)
 	assert_int_equal(read.names, BLOCKS);
 }
 
+static void names_are_found_behind_a_skipped_block_that_lost_bytes(void **state)
+{
+	g_autoptr(OpWriter) writer = open_writer(*state);
+	g_autoptr(GRand) random = g_rand_new_with_seed(9);
+
+	g_free(add_random(writer, random, START));
+	assert_true(op_writer_flush(writer, FALSE, NULL));
+	op_writer_name(writer, op_writer_image(writer, &images[2]), &(OpName){ 0, 1, "f" });
+	assert_true(op_writer_flush(writer, FALSE, NULL));
+	g_autoptr(GByteArray) file = load_file(*state);
+	g_byte_array_remove_range(file, sizeof(OpBlockHeader), 10);
+	save_file(*state, file->data, file->len);
+
+	g_autoptr(OpReader) reader = op_reader_open(*state, NULL);
+	op_reader_limit(reader, 0, 0);
+	g_auto(Contents) read = read_on(reader, NULL);
+	assert_int_equal(read.names, 1);
+}
+
 static void full_disk_keeps_the_file_and_counts_the_loss(void **state)
 {
 	g_autoptr(OpWriter) writer = open_writer(*state);
@@ -397,6 +416,7 @@ int main(void)
 		scratch_test(repeated_blocks_count_once),
 		scratch_test(tail_is_damage_only_once_its_writer_is_gone),
 		scratch_test(limit_skips_samples_but_not_names),
+		scratch_test(names_are_found_behind_a_skipped_block_that_lost_bytes),
 		scratch_test(full_disk_keeps_the_file_and_counts_the_loss),
 		scratch_test(foreign_files_are_refused_by_name),
 	};

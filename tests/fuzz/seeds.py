@@ -1,0 +1,162 @@
+"""Valid inputs for each target to start from. Each function is named after its target."""
+import ctypes
+import pathlib
+import shutil
+import struct
+import subprocess
+import tarfile
+
+import elffile
+import meta
+import opwalk
+import perfdata
+
+# Small files with every kind of unwind data, and with none. The keys begin with `uname -m`.
+BARE = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+PROGRAMS = {
+    "x86_64": ["gcc", "-g"],
+    "x86_64-bare": ["gcc", *BARE],
+    "i686": ["gcc", "-m32"],
+    "aarch64": ["aarch64-linux-gnu-gcc"],
+    "aarch64-bare": ["aarch64-linux-gnu-gcc", *BARE],
+    "armv7l": ["arm-linux-gnueabihf-gcc", "-funwind-tables"],
+    "armv7l-bare": ["arm-linux-gnueabihf-gcc", "-marm"],
+    "armv7l-thumb": ["arm-linux-gnueabihf-gcc", "-mthumb"],
+    "mips": ["mips-linux-gnu-gcc"],
+    "mips64": ["mips64el-linux-gnuabi64-gcc", "-g"],
+}
+CPU_FILES = {
+    "cpu": "[cpu]\nname=Made up\nmanual=None\n",
+    "unit_masks": "name:zero type:mandatory default:0x0\n\t0x0 None\n"
+                  "name:kinds type:bitmask default:0x01\n\t0x01 Reads\n\t0x02 extra:inv,cmask=1 writes W\n",
+    "events": "# Two\nevent:0x41 counters:0,1 um:kinds minimum:500 name:MISS : Misses\n"
+              "event:0x00 counters:1 um:zero minimum:1 name:TICK : Ticks\n",
+}
+
+
+def meta_machine():
+    machine = meta.Machine({"main": meta.framed([meta.call("leaf")], size=8), "leaf": meta.framed([])})
+    machine.run_to("leaf", 4)
+    return machine
+
+
+def fill_root(root):
+    """The binaries and event lists that the seeds name."""
+    (root / "made/up").mkdir(parents=True, exist_ok=True)
+    for name, text in CPU_FILES.items():
+        (root / "made/up" / name).write_text(text)
+    (root / "tmp").mkdir(exist_ok=True)
+    (root / "tmp/perf-7.map").write_text("9000 100 f\n")
+    (root / "metag").write_bytes(meta_machine().program())
+    for name, compiler in PROGRAMS.items():
+        if shutil.which(compiler[0]):
+            subprocess.run([*compiler, "-O2", "-shared", "-fPIC", "-nostdlib", "-Wl,-emain,--build-id",
+                            "-Wl,-z,noseparate-code,-z,norelro", opwalk.PROGRAMS / "bare-split.c",
+                            "-o", root / name], check=True)
+        else:
+            print(f"{compiler[0]} is not installed, so there is no seed {name}")
+
+
+def sample_file(_root):
+    return [path.read_bytes() for path in sorted((opwalk.SOURCE / "tests/data/session-v1").rglob("*.ops"))]
+
+
+def sample_block(root):
+    zstd = ctypes.CDLL("libzstd.so.1")
+    for data in sample_file(root):
+        samples, *sizes = struct.unpack_from("<56xQII8xII", data)
+        sections, at = [], 96
+        for stored, size in (sizes[:2], sizes[2:]):
+            sections.append(ctypes.create_string_buffer(size))
+            zstd.ZSTD_decompress(sections[-1], ctypes.c_size_t(size), data[at:], ctypes.c_size_t(stored))
+            at += stored
+        yield struct.pack("<IH", samples, sizes[1]) + sections[0].raw + sections[1].raw
+
+
+def perf_data(_root):
+    for name in PROGRAMS:
+        file = perfdata.File(name.partition("-")[0], ">" if name == "mips" else "<",
+                             (perfdata.CPU_CLOCK, perfdata.PAGE_FAULTS), 0 if "-" in name else 2**33 - 1)
+        file.map(2**32 - 1, 0xc0000000, 0x1000, 0xc0000000, "[kernel.kallsyms]_text", 0, perfdata.KERNEL)
+        file.map(2**32 - 1, 0xbf000000, 0x1000, 0, "/lib/a-b.ko", 0, perfdata.KERNEL)
+        file.build_id("[kernel.kallsyms]", "0123456789abcdef")
+        file.exec(7, name, 10)
+        file.map(7, 0, 0x2000, 0, f"/{name}", 20)
+        file.map(7, 0x9000, 0x1000, 0, "//anon", 21)
+        file.fork(7, 8, 30)
+        file.finish_round()
+        for pid in (7, 8):
+            file.sample(pid, 40, [0x300, 0x9010, 0x340], [0xc0000010, 0xbf000010], pid - 7,
+                        [0x300] * 33, file.pack("8Q", *range(0x300, 0x380, 16)))
+        file.lose(1, 50)
+        yield file.as_file()
+        if name == "x86_64":
+            yield file.as_pipe()
+            records, file.records = b"".join(file.records), []
+            # A zstd frame with one raw block.
+            file.add(81, b"\x28\xb5\x2f\xfd\x00\x58" + struct.pack("<I", len(records) << 3 | 1)[:3] + records)
+            yield file.as_pipe()
+
+
+def core(_root):
+    machine = meta_machine()
+    yield machine.core(elffile.process_note(7, "metag")
+                       + elffile.files_note(meta.TEXT, meta.TEXT + 4096, elffile.TEXT_OFFSET, "/metag"))
+    for name, number, registers in (("armv7l", 40, 18), ("i686", 3, 17)):
+        notes = (elffile.thread_note(7, [0x300] * registers) + elffile.process_note(7, name)
+                 + elffile.note(6, struct.pack("<8I", 3, 52, 5, 4, 9, 0x300, 0, 0))
+                 + elffile.files_note(0, 4096, 0, f"/{name}"))
+        yield elffile.core(number, notes, [(0x300, struct.pack("<64I", *range(0x300, 0x400, 4)))])
+
+
+def oprofile(_root):
+    with tarfile.open(opwalk.SOURCE / "tests/data/oprofile-session.tar.gz") as archive:
+        abi = archive.extractfile("src/oprofile_data/abi").read() + b"\0"
+        files = [(member.name.partition("current/")[2], archive.extractfile(member).read())
+                 for member in archive if "CPU_CLK" in member.name]
+    odd = [("{kern}/ext4/{dep}/{anon:anon}/5.0x10.0x20/{cg}/{kern}/no-vmlinux/A.1.2.3.4.5", files[0][1]),
+           ("stats/lost_kernel", b"5")]
+    for group in (files, odd):
+        yield abi + b"".join(name.encode() + struct.pack("<xH", len(data)) + data for name, data in group)
+
+
+def unwind(root):
+    return [path.read_bytes() for path in sorted(root.iterdir()) if path.is_file()]
+
+
+symbols = unwind
+
+
+def generated_code(_root):
+    return [b"\x01\x04" + bytes.fromhex("554889e54883ec10e8000000004889ec5dc3"),
+            b"\x05\x04" + bytes.fromhex("fd7bbfa9fd03009100000094fd7bc1a8c0035fd6")]
+
+
+def jit_log(_root):
+    header = struct.pack("<6IQQ", 0x4a695444, 1, 40, 62, 0, 7, 1, 0)
+    load = struct.pack("<IIQII4Q", 0, 62, 2, 7, 7, 0x1000, 0x1000, 4, 1) + b"f\0\x90\x90\x90\xc3"
+    move = struct.pack("<IIQII5Q", 1, 64, 3, 7, 7, 0x1100, 0x1000, 0x1100, 4, 1)
+    return [b"\x20" + b"1000 100 JS:*f a.js:1\r\n0x1080 0x200 g\n", b"\x41" + header + load + move]
+
+
+def event_files(_root):
+    yield "\0".join(CPU_FILES.values()).encode()
+    for folder in ("metag/meta2", "timer"):
+        paths = [opwalk.SOURCE / "events" / folder / name for name in CPU_FILES]
+        yield b"\0".join(path.read_bytes()[:2000] if path.exists() else b"" for path in paths)
+
+
+def event_spec(_root):
+    return [b"\0MISS:1000:writes:1:0,TICK:0x10", b"\1miss:0x3:0:1", b"\0default", b"\0cpu-clock,OFF_CPU"]
+
+
+def profile_spec(_root):
+    return [b"demo\nimage:/usr/*,a\\,b\nevent:TIMER\ncpu:1,2\n{\nsession:previous\n}\n{\n}",
+            b"time:1.5s-2m,17:46:40-17:50\ncomm:de*\nstate:runnable\ntid:0x2",
+            b"time:2030-03-17T17:46:40-\nlib-image-exclude:libc*\nunit-mask:1"]
+
+
+def write(target, root, folder: pathlib.Path):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number, data in enumerate(globals()[target.replace("-", "_")](root)):
+        (folder / f"seed-{number}").write_bytes(data)
