@@ -57,6 +57,7 @@ AC_SUBST([BPF_SYSTEM_INCLUDES])
 AS_IF([test "$enable_reports" = yes], [
   NEED_HEADER([bfd.h], [binutils-dev])
   NEED_HEADER([libiberty/demangle.h], [libiberty-dev])
+  NEED_MODULE([DEFLATE], [libdeflate], [libdeflate-dev])
   NEED_MODULE([LZMA], [liblzma], [liblzma-dev])
   NEED_HEADER([elfutils/debuginfod.h], [libdebuginfod-dev])
   dnl Debian keeps the disassemblers for other machines in libraries of their own.

@@ -64,6 +64,13 @@ static OpImage *try_file(OpImage *image, const DebugLink *link, const char *root
 	return g_steal_pointer(&file);
 }
 
+char *op_debug_path_of(const OpIdentity *build_id)
+{
+	g_autofree char *hex = op_identity_to_string(build_id);
+
+	return g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", hex, hex + 2);
+}
+
 static OpImage *find_by_build_id(OpImage *image, const char *root)
 {
 	const OpIdentity *id = op_image_build_id(image);
@@ -71,9 +78,7 @@ static OpImage *find_by_build_id(OpImage *image, const char *root)
 	if (!id)
 		return NULL;
 
-	g_autofree char *hex = op_identity_to_string(id);
-	g_autofree char *path =
-		g_strdup_printf(DEBUG_ROOT "/.build-id/%.2s/%s.debug", hex, hex + 2);
+	g_autofree char *path = op_debug_path_of(id);
 
 	return try_file(image, NULL, root, path);
 }

@@ -60,3 +60,5 @@ gboolean op_image_find_symbol(const OpImage *image, const char *name, GElf_Sym *
  * that it belongs to `image`. Returns NULL if there is none.
  */
 OpImage *op_image_open_debug_file(OpImage *image, const char *root);
+/* Where distributions install the debug file of this build. */
+char *op_debug_path_of(const OpIdentity *build_id);

@@ -17,13 +17,24 @@ typedef struct {
 	gint64 last_used;
 } Copy;
 
-gboolean op_shelf_touch(OpShelf *shelf, const char *name, guint64 size)
+/* GNU ld leaves the build id as it was when a function gets another name of the same length. */
+static gboolean may_be_renamed(const struct stat *copy, const struct stat *original)
+{
+	const struct timespec *used = &copy->st_mtim, *changed = &original->st_ctim;
+
+	return copy->st_size == original->st_size &&
+	       (changed->tv_sec != used->tv_sec ? changed->tv_sec > used->tv_sec
+	                                        : changed->tv_nsec > used->tv_nsec);
+}
+
+gboolean op_shelf_touch(OpShelf *shelf, const char *name, const struct stat *original)
 {
 	struct stat status;
 
 	/* A stripped file has the build id of the larger one that it came from. */
 	return fstatat(shelf->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
-	       S_ISREG(status.st_mode) && (guint64)status.st_size >= size &&
+	       S_ISREG(status.st_mode) && status.st_size >= original->st_size &&
+	       !may_be_renamed(&status, original) &&
 	       utimensat(shelf->fd, name, NULL, AT_SYMLINK_NOFOLLOW) == 0;
 }
 

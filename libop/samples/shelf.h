@@ -1,6 +1,8 @@
 /* A directory of copies that is capped in size and drops what has been unused longest. */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "libop/image/identity.h"
 
 typedef struct {
@@ -9,8 +11,8 @@ typedef struct {
 	gboolean measured;
 } OpShelf;
 
-/* Marks the copy as used, if there is one of at least `size` bytes. */
-gboolean op_shelf_touch(OpShelf *shelf, const char *name, guint64 size);
+/* Marks the copy as used, if there is one that tells as much as `original`. */
+gboolean op_shelf_touch(OpShelf *shelf, const char *name, const struct stat *original);
 
 /* Drops old copies so that `size` more bytes fit. Returns FALSE if they cannot. */
 gboolean op_shelf_make_room(OpShelf *shelf, guint64 size);

@@ -158,7 +158,7 @@ static gboolean keep_on(OpShelf *shelf, const Request *request)
 {
 	guint64 size = request->status.st_size;
 
-	if (op_shelf_touch(shelf, request->name, size))
+	if (op_shelf_touch(shelf, request->name, &request->status))
 		return TRUE;
 	if (!op_shelf_make_room(shelf, size))
 		return FALSE;

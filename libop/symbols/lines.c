@@ -1,9 +1,9 @@
 #include "libop/symbols/lines.h"
 
 #include <dwarf.h>
-#include <elfutils/libdw.h>
 
 #include "libop/symbols/demangle.h"
+#include "libop/symbols/dwarf-file.h"
 #include "libop/symbols/ranges.h"
 
 #define NO_SCOPE G_MAXUINT
@@ -15,18 +15,20 @@ typedef struct {
 	guint caller; /* the scope that it was inlined into, or NO_SCOPE */
 	/* Filled on first use: its own name, and the place of the call. */
 	OpSourceFrame call;
+	GArray *inlined; /* for a function that was hit: the ranges of the scopes inside it */
 } Scope;
 
 typedef struct {
 	Dwarf_Die die;
 	GArray *scopes;
-	GArray *ranges; /* of scopes; NULL until the unit is read */
+	GArray *ranges; /* of functions; NULL until the unit is read */
+	gboolean is_read_thoroughly;
 	/* libdw mixes the lines of discarded functions with the true ones below this address. */
 	guint64 discarded_end;
 } Unit;
 
 struct OpLines {
-	Dwarf *dwarf;
+	OpDwarfFile file, shared;
 	GArray *units;
 	GArray *ranges;    /* of units */
 	GHashTable *names; /* libdw's string -> the demangled name */
@@ -55,6 +57,11 @@ static gboolean add_ranges(const OpLines *lines, Unit *unit, GArray *ranges, Dwa
 	return ranges->len > before;
 }
 
+static void clear_scope(gpointer scope)
+{
+	g_clear_pointer(&((Scope *)scope)->inlined, g_array_unref);
+}
+
 static void clear_unit(gpointer data)
 {
 	Unit *unit = data;
@@ -63,22 +70,28 @@ static void clear_unit(gpointer data)
 	g_clear_pointer(&unit->ranges, g_array_unref);
 }
 
-OpLines *op_lines_new(OpImage *image, GStringChunk *strings, OpDemangle demangle)
+/* Clang writes no .debug_aranges, so the units themselves are asked. */
+static void list_units(OpLines *lines)
 {
-	/* A module's DWARF means nothing before it is relocated. */
-	Dwarf *dwarf = op_image_header(image)->e_type == ET_REL
-	                       ? NULL
-	                       : dwarf_begin_elf(op_image_elf(image), DWARF_C_READ, NULL);
-	Unit unit = { 0 };
+	Dwarf_CU *cu = NULL;
+
+	for (Dwarf_Die die;
+	     dwarf_get_units(lines->file.dwarf, cu, &cu, NULL, NULL, &die, NULL) == 0;) {
+		Unit unit = { die };
+
+		if (die.addr && add_ranges(lines, &unit, lines->ranges, &die, lines->units->len))
+			g_array_append_val(lines->units, unit);
+	}
+	op_ranges_sort(lines->ranges);
+}
+
+OpLines *op_lines_new(const OpImage *image, const OpImage *shared, GStringChunk *strings,
+                      OpDemangle demangle)
+{
+	OpLines *lines = g_new(OpLines, 1);
 	GElf_Shdr text;
 
-	if (!dwarf)
-		return NULL;
-
-	OpLines *lines = g_new(OpLines, 1);
-
 	*lines = (OpLines){
-		.dwarf = dwarf,
 		.units = g_array_new(FALSE, FALSE, sizeof(Unit)),
 		.ranges = op_ranges_new(),
 		.names = g_hash_table_new(NULL, NULL),
@@ -88,15 +101,12 @@ OpLines *op_lines_new(OpImage *image, GStringChunk *strings, OpDemangle demangle
 		.has_code_at_zero = op_image_section(image, ".text", &text) && !text.sh_addr,
 	};
 	g_array_set_clear_func(lines->units, clear_unit);
-	/* Clang writes no .debug_aranges, so the units themselves are asked. */
-	for (Dwarf_CU *cu = NULL;
-	     dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &unit.die, NULL) == 0;) {
-		unit.discarded_end = 0;
-		if (unit.die.addr &&
-		    add_ranges(lines, &unit, lines->ranges, &unit.die, lines->units->len))
-			g_array_append_val(lines->units, unit);
-	}
-	op_ranges_sort(lines->ranges);
+	/* A module's DWARF means nothing before it is relocated. */
+	if (op_image_header(image)->e_type == ET_REL || !op_dwarf_file_open(&lines->file, image))
+		return lines;
+	if (shared && op_dwarf_file_open(&lines->shared, shared))
+		dwarf_setalt(lines->file.dwarf, lines->shared.dwarf);
+	list_units(lines);
 	return lines;
 }
 
@@ -108,11 +118,21 @@ void op_lines_free(OpLines *lines)
 	g_array_unref(lines->ranges);
 	g_hash_table_unref(lines->names);
 	g_hash_table_unref(lines->paths);
-	dwarf_end(lines->dwarf);
+	op_dwarf_file_clear(&lines->file);
+	op_dwarf_file_clear(&lines->shared);
 	g_free(lines);
 }
 
-static void read_scopes(OpLines *lines, Unit *unit, Dwarf_Die *parent, guint caller, guint depth)
+static gboolean add_scope(OpLines *lines, Unit *unit, GArray *ranges, Dwarf_Die *die, guint caller)
+{
+	Scope scope = { *die, caller };
+
+	return add_ranges(lines, unit, ranges, die, unit->scopes->len) &&
+	       g_array_append_val(unit->scopes, scope);
+}
+
+static void read_calls(OpLines *lines, Unit *unit, GArray *ranges, Dwarf_Die *parent, guint caller,
+                       guint depth)
 {
 	Dwarf_Die die;
 
@@ -120,48 +140,75 @@ static void read_scopes(OpLines *lines, Unit *unit, Dwarf_Die *parent, guint cal
 		return;
 	do {
 		int tag = dwarf_tag(&die);
-		guint inner = tag == DW_TAG_subprogram ? NO_SCOPE : caller;
 
-		switch (tag) {
-		case DW_TAG_subprogram:
-		case DW_TAG_inlined_subroutine:
-			if ((tag == DW_TAG_subprogram || caller != NO_SCOPE) &&
-			    add_ranges(lines, unit, unit->ranges, &die, unit->scopes->len)) {
-				Scope scope = { die, inner };
-
-				inner = unit->scopes->len;
-				g_array_append_val(unit->scopes, scope);
-			}
-			G_GNUC_FALLTHROUGH;
-		/* Lambdas and the methods of local classes lie inside their types. */
-		case DW_TAG_class_type:
-		case DW_TAG_structure_type:
-		case DW_TAG_union_type:
-		case DW_TAG_enumeration_type:
-		case DW_TAG_namespace:
-		case DW_TAG_module:
-		case DW_TAG_lexical_block:
-		case DW_TAG_try_block:
-		case DW_TAG_catch_block:
-			read_scopes(lines, unit, &die, inner, depth + 1);
-			break;
-		default:
-			break;
-		}
+		if (tag == DW_TAG_inlined_subroutine &&
+		    add_scope(lines, unit, ranges, &die, caller))
+			read_calls(lines, unit, ranges, &die, unit->scopes->len - 1, depth + 1);
+		else if (tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+		         tag == DW_TAG_catch_block)
+			read_calls(lines, unit, ranges, &die, caller, depth + 1);
 	} while (dwarf_siblingof(&die, &die) == 0);
 }
 
-static void read_unit(OpLines *lines, Unit *unit)
+static void read_functions(OpLines *lines, Unit *unit, Dwarf_Die *parent, guint depth)
+{
+	Dwarf_Die die;
+
+	if (depth > MAX_DEPTH || dwarf_child(parent, &die) != 0)
+		return;
+	do {
+		int tag = dwarf_tag(&die);
+
+		if (tag == DW_TAG_subprogram)
+			add_scope(lines, unit, unit->ranges, &die, NO_SCOPE);
+		if (tag == DW_TAG_namespace || tag == DW_TAG_module || unit->is_read_thoroughly)
+			read_functions(lines, unit, &die, depth + 1);
+	} while (dwarf_siblingof(&die, &die) == 0);
+}
+
+static void read_unit(OpLines *lines, Unit *unit, gboolean thoroughly)
 {
 	Dwarf_Die split = { 0 };
 	guint8 type = 0;
 
+	clear_unit(unit);
 	unit->scopes = g_array_new(FALSE, FALSE, sizeof(Scope));
+	g_array_set_clear_func(unit->scopes, clear_scope);
 	unit->ranges = op_ranges_new();
+	unit->is_read_thoroughly = thoroughly;
 	dwarf_cu_info(unit->die.cu, NULL, &type, NULL, &split, NULL, NULL, NULL);
-	read_scopes(lines, unit, type == DW_UT_skeleton && split.addr ? &split : &unit->die,
-	            NO_SCOPE, 0);
+	read_functions(lines, unit, type == DW_UT_skeleton && split.addr ? &split : &unit->die, 0);
 	op_ranges_sort(unit->ranges);
+}
+
+/* Most of a unit describes types. Only lambdas and their like make it worth looking in there. */
+static const OpRange *find_function(OpLines *lines, Unit *unit, guint64 address)
+{
+	if (!unit->ranges)
+		read_unit(lines, unit, FALSE);
+	if (!unit->is_read_thoroughly && !op_ranges_find(unit->ranges, address))
+		read_unit(lines, unit, TRUE);
+	return op_ranges_find(unit->ranges, address);
+}
+
+/* Returns the innermost scope at `address`, or NO_SCOPE. */
+static guint find_scope(OpLines *lines, Unit *unit, guint64 address)
+{
+	const OpRange *function = find_function(lines, unit, address);
+
+	if (!function)
+		return NO_SCOPE;
+
+	/* A copy, because the array moves as it grows. */
+	Scope scope = g_array_index(unit->scopes, Scope, function->index);
+
+	if (!scope.inlined) {
+		scope.inlined = op_ranges_new();
+		read_calls(lines, unit, scope.inlined, &scope.die, function->index, 0);
+		op_ranges_sort(scope.inlined);
+		g_array_index(unit->scopes, Scope, function->index) = scope;
+	}
+	return (op_ranges_find(scope.inlined, address) ?: function)->index;
 }
 
 static const char *string_attribute(Dwarf_Die *die, guint name)
@@ -243,10 +290,7 @@ void op_lines_find(OpLines *lines, guint64 address, GArray *frames)
 		return;
 
 	Unit *unit = &g_array_index(lines->units, Unit, range->index);
-
-	if (!unit->ranges)
-		read_unit(lines, unit);
-
+	guint index = find_scope(lines, unit, address);
 	Dwarf_Line *line =
 		address >= unit->discarded_end ? dwarf_getsrc_die(&unit->die, address) : NULL;
 
@@ -254,10 +298,9 @@ void op_lines_find(OpLines *lines, guint64 address, GArray *frames)
 		frame.file = full_path(lines, unit, dwarf_linesrc(line, NULL, NULL));
 		frame.line = number;
 	}
-	range = op_ranges_find(unit->ranges, address);
-	if (!range && frame.file)
+	if (index == NO_SCOPE && frame.file)
 		g_array_append_val(frames, frame);
-	for (guint index = range ? range->index : NO_SCOPE; index != NO_SCOPE;) {
+	while (index != NO_SCOPE) {
 		Scope *scope = &g_array_index(unit->scopes, Scope, index);
 
 		if (!scope->call.function)

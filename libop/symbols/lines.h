@@ -5,8 +5,9 @@
 
 typedef struct OpLines OpLines;
 
-/* NULL if `image` has no usable DWARF. `image` and `strings` must outlive the result. */
-OpLines *op_lines_new(OpImage *image, GStringChunk *strings, OpDemangle demangle);
+/* `shared` is the file that dwz split off, or NULL. `strings` must outlive the result. */
+OpLines *op_lines_new(const OpImage *image, const OpImage *shared, GStringChunk *strings,
+                      OpDemangle demangle);
 void op_lines_free(OpLines *lines);
 
 /* Appends as op_symbols_source() says. The last frame's function may be NULL. */

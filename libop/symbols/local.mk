@@ -1,10 +1,11 @@
-SYMBOL_LIBS = -lbfd -liberty $(LZMA_LIBS)
+SYMBOL_LIBS = -lbfd -liberty $(LZMA_LIBS) $(DEFLATE_LIBS)
 
 libopreport_a_SOURCES += \
 	libop/symbols/alias.c libop/symbols/alias.h \
 	libop/symbols/debuginfod.c \
 	libop/symbols/demangle.c libop/symbols/demangle.h \
 	libop/symbols/disassemble.c libop/symbols/disassemble.h \
+	libop/symbols/dwarf-file.c libop/symbols/dwarf-file.h \
 	libop/symbols/dynamic.c \
 	libop/symbols/functions.c libop/symbols/functions.h \
 	libop/symbols/lines.c libop/symbols/lines.h \

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <fts.h>
+#include <stdlib.h>
 
+#include "libop/base/bytes.h"
 #include "libop/samples/store.h"
 
 struct OpLocator {
@@ -174,6 +176,8 @@ static void try_debuginfod(OpLocator *locator, Search *search)
 
 static void try_local_places(OpLocator *locator, Search *search, const OpImageInfo *info)
 {
+	/* First, because GNU ld leaves the build id as it was when a function is only renamed. */
+	try_stores(locator, search);
 	if (info->kind == OP_IMAGE_KERNEL) {
 		if (locator->root)
 			try_path(search, locator->root, locator->vmlinux);
@@ -186,7 +190,6 @@ static void try_local_places(OpLocator *locator, Search *search, const OpImageIn
 		                      search->identity->kind == OP_IDENTITY_HASH))
 			try_path(search, NULL, info->path);
 	}
-	try_stores(locator, search);
 	try_image_path(locator, search, info, "");
 }
 
@@ -248,5 +251,29 @@ OpImage *op_locate_debug(OpLocator *locator, const OpImageInfo *info, OpImage *c
 		try_image_path(locator, &search, info, ".debug");
 		try_debuginfod(locator, &search);
 	}
+	return search.found;
+}
+
+OpImage *op_locate_shared_debug(OpLocator *locator, const OpImage *debug)
+{
+	Elf_Data *data = elf_rawdata(op_image_section(debug, ".gnu_debugaltlink", NULL), NULL);
+	OpBytes link = op_bytes(data ? data->d_buf : NULL, data ? data->d_size : 0, FALSE);
+	const char *name = op_bytes_string(&link);
+	OpIdentity id = { OP_IDENTITY_BUILD_ID, MIN(op_bytes_left(&link), OP_IDENTITY_MAX) };
+	Search search = { .identity = &id, .section = ".debug_str" };
+
+	if (!id.size)
+		return NULL;
+	memcpy(id.bytes, link.at, id.size);
+
+	g_autofree char *by_id = op_debug_path_of(&id);
+	g_autofree char *real = realpath(op_image_path(debug), NULL);
+	g_autofree char *folder = g_path_get_dirname(real ? real : "/");
+	g_autofree char *path = g_build_filename(*name == '/' ? "/" : folder, name, NULL);
+
+	try_path(&search, locator->root, by_id);
+	try_path(&search, NULL, by_id);
+	try_local_places(locator, &search, &(OpImageInfo){ OP_IMAGE_FILE, id, path });
+	try_debuginfod(locator, &search);
 	return search.found;
 }

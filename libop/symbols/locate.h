@@ -18,6 +18,9 @@ OpImage *op_locate_code(OpLocator *locator, const OpImageInfo *info, char **warn
 OpImage *op_locate_debug(OpLocator *locator, const OpImageInfo *info, OpImage *code,
                          const char *section);
 
+/* The file that the .gnu_debugaltlink of `debug` names, or NULL. */
+OpImage *op_locate_shared_debug(OpLocator *locator, const OpImage *debug);
+
 /* Whether the section is there and has contents. Finds .zdebug_* under the name .debug_*. */
 gboolean op_image_has_contents(const OpImage *image, const char *section);
 

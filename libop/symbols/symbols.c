@@ -28,7 +28,7 @@ struct OpSymbols {
 
 	/* Each is looked for once, when it is first needed. */
 	OpImage *code, *names_file, *lines_file;
-	gboolean tried_code, tried_lines_file, tried_lines;
+	gboolean tried_code, tried_lines_file;
 	OpFunctions *functions;
 	OpLines *lines;
 	guint64 base; /* the address of offset 0 in a kernel's file */
@@ -202,6 +202,13 @@ OpImage *op_symbols_debug_image(OpSymbols *symbols)
 	return symbols->lines_file ? symbols->lines_file : symbols->names_file;
 }
 
+OpImage *op_symbols_open_shared_debug(OpSymbols *symbols)
+{
+	OpImage *debug = op_symbols_debug_image(symbols);
+
+	return debug ? op_locate_shared_debug(symbols->symbolizer->locator, debug) : NULL;
+}
+
 /* Returns FALSE if the file does not load that offset. */
 static gboolean to_address(OpSymbols *symbols, guint64 offset, guint64 *address)
 {
@@ -288,10 +295,12 @@ void op_symbols_source(OpSymbols *symbols, guint64 address, GArray *frames)
 	OpSymbolizer *symbolizer = symbols->symbolizer;
 
 	g_array_set_size(frames, 0);
-	if (!symbols->tried_lines && op_symbols_debug_image(symbols) && symbols->lines_file)
-		symbols->lines = op_lines_new(symbols->lines_file, symbolizer->strings,
+	if (!symbols->lines && op_symbols_debug_image(symbols) && symbols->lines_file) {
+		g_autoptr(OpImage) shared = op_symbols_open_shared_debug(symbols);
+
+		symbols->lines = op_lines_new(symbols->lines_file, shared, symbolizer->strings,
 		                              symbolizer->demangle);
-	symbols->tried_lines = TRUE;
+	}
 	if (symbols->lines)
 		op_lines_find(symbols->lines, address, frames);
 	if (!frames->len)

@@ -69,6 +69,8 @@ void op_symbols_source(OpSymbols *symbols, guint64 address, GArray *frames);
 /* The file with the code, and the one with the debug information. Each may be NULL. */
 OpImage *op_symbols_image(OpSymbols *symbols);
 OpImage *op_symbols_debug_image(OpSymbols *symbols);
+/* The file into which dwz moved what several debug files share, for the caller to free; or NULL. */
+OpImage *op_symbols_open_shared_debug(OpSymbols *symbols);
 
 /* After a look-up: why the image has no names ("/x could not be found."), or NULL. */
 const char *op_symbols_warning(const OpSymbols *symbols);

@@ -64,27 +64,9 @@ static gboolean add_at_path(List *list, const OpImage *image, const char *path)
 
 static void add_by_build_id(List *list, OpImage *debug)
 {
-	g_autofree char *id = op_identity_to_string(op_image_build_id(debug));
-	g_autofree char *place =
-		g_strdup_printf("/usr/lib/debug/.build-id/%.2s/%s.debug", id, id + 2);
+	g_autofree char *place = op_debug_path_of(op_image_build_id(debug));
 
 	add(list, debug, place);
-}
-
-/* dwz moves what several debug files share into one more. */
-static void add_shared_debug_file(List *list, const OpImage *debug, const char *root)
-{
-	GElf_Shdr section;
-	char link[PATH_MAX] = "";
-
-	if (!op_image_section(debug, ".gnu_debugaltlink", &section))
-		return;
-	op_image_read(debug, section.sh_offset, link, MIN(section.sh_size, sizeof(link) - 1));
-	g_autofree char *folder = g_path_get_dirname(op_image_path(debug));
-	g_autofree char *path = g_build_filename(*link == '/' ? root ?: "/" : folder, link, NULL);
-	g_autoptr(OpImage) shared = op_image_open(path, NULL);
-	if (shared && op_image_build_id(shared))
-		add_by_build_id(list, shared);
 }
 
 static void add_debug_file(List *list, const char *code_path, OpImage *debug)
@@ -119,8 +101,9 @@ static void add_image(List *list, const OpProfile *profile, const OpProfileImage
 	OpImage *debug = op_symbols_debug_image(image->symbols);
 	if (debug && debug != code)
 		add_debug_file(list, path, debug);
-	if (debug)
-		add_shared_debug_file(list, debug, side->selection->root);
+	g_autoptr(OpImage) shared = op_symbols_open_shared_debug(image->symbols);
+	if (shared)
+		add_by_build_id(list, shared);
 }
 
 GPtrArray *op_binaries_list(const OpProfile *profile)

@@ -68,19 +68,20 @@ class NamesTest(opwalk.Case):
                 self.record(program)
                 self.compile("names/hot.c", "-DHOT=new", *flags)
                 self.assert_hot("old")
+                self.record(program)
                 program.unlink()
-                self.assert_hot("old")
+                self.assert_hot("new")
 
     def test_replaced_while_it_runs(self):
         program = self.compile("names/hot.c", "-DHOT=old")
-        newer = self.compile("names/hot.c", "-DHOT=new", output="newer")
+        newer = self.compile("names/hot.c", "-DHOT=replacement", output="newer")
         with subprocess.Popen(["operf", "sh", "-c", "./hot started && ./hot"], cwd=self.dir,
                               env=self.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                               stderr=subprocess.DEVNULL) as recorder:
             self.assertEqual(recorder.stdout.readline(), b"started\n")
             os.rename(newer, program)
             recorder.communicate(b"\n")
-        self.assert_hot("old", "new")
+        self.assert_hot("old", "replacement")
 
     def test_two_mount_namespaces_with_one_path(self):
         if self.run_tool("unshare", "-rm", "true", status=None).returncode:

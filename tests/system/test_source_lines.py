@@ -43,14 +43,30 @@ class SourceLinesTest(invented.Case):
     def test_clang_with_dwarf_4(self):
         self.compare("-gdwarf-4", "-ffunction-sections", "-Wl,--gc-sections", compiler="clang++")
 
-    def test_inlined_call_in_folded_stacks(self):
-        for flags in (("-g",), ("-g", "-gsplit-dwarf")):
-            with self.subTest(flags=flags):
-                program = self.compile("names/calls.c", *flags)
-                self.sample_at(program, invented.Elf(program).functions()["leaf"])
-                self.assertCountEqual(self.folded(), [("calls", "leaf")])
-                self.assertCountEqual(self.folded("--inline"),
-                                      [("calls", "leaf"), ("calls", "leaf", "bump_[i]")])
+    def assert_bump(self, program):
+        self.sample_at(program, invented.Elf(program).functions()["leaf"])
+        self.assertCountEqual(self.folded(), [(program.name, "leaf")])
+        self.assertCountEqual(self.folded("--inline"),
+                              [(program.name, "leaf"), (program.name, "leaf", "bump_[i]")])
+
+    def test_split_dwarf(self):
+        self.assert_bump(self.compile("names/calls.c", "-g", "-gsplit-dwarf"))
+
+    def test_compressed_and_foreign_dwarf(self):
+        for compiler, *flags in (("gcc", "-gz=zlib-gnu"), ("gcc", "-Wl,--compress-debug-sections=zstd"),
+                                 ("arm-linux-gnueabihf-gcc", "-gz"),
+                                 ("mipsel-linux-gnu-gcc", "-gz", "-EB", "-nostdlib", "-Wl,-e,main")):
+            with self.subTest(compiler=compiler, flags=flags):
+                self.assert_bump(self.compile("names/calls.c", "-g", *flags, compiler=compiler))
+
+    def test_dwz_file_in_an_archive(self):
+        programs = [self.compile("names/calls.c", "-g", f"-O{level}", output=f"calls{level}")
+                    for level in (1, 2)]
+        self.run_tool("dwz", "-m", "shared.debug", "-M", "shared.debug", *programs)
+        self.assert_bump(programs[0])
+        self.run_tool("oparchive", "-o", "archive")
+        (self.dir / "shared.debug").unlink()
+        self.assertIn(("calls1", "leaf", "bump_[i]"), self.folded("--inline", "archive:archive"))
 
     def test_discarded_function_lends_no_lines(self):
         """The linker leaves its lines at address 0, from where they reach over real code."""

@@ -209,8 +209,8 @@ static void a_full_shelf_drops_what_was_unused_longest(void **state)
 	futimens(hollow, (struct timespec[2]){ 0 });
 	assert_false(op_shelf_make_room(&shelf, G_MAXUINT32));
 	assert_true(op_shelf_make_room(&shelf, 1));
-	assert_false(op_shelf_touch(&shelf, "old", 1));
-	assert_true(op_shelf_touch(&shelf, "new", 1));
+	assert_false(op_shelf_touch(&shelf, "old", &(struct stat){ .st_size = 1 }));
+	assert_true(op_shelf_touch(&shelf, "new", &(struct stat){ .st_size = 1 }));
 }
 
 static int use_own_cache(void **state)

@@ -16,7 +16,7 @@ __attribute__((noinline)) long tally(std::map<std::string, long> &counts,
 		}
 	};
 
-	std::stable_sort(words.begin(), words.end(), Longer());
+	std::make_heap(words.begin(), words.end(), Longer());
 	std::for_each(words.begin(), words.end(), [&](const std::string &word) { counts[word]++; });
 	return static_cast<long>(counts.size());
 }
