@@ -161,7 +161,8 @@ static gboolean frame_rule(const struct opw_arch *arch, const OpCie *cie, const 
 	if (sp->place == OP_CFI_IN_REG || (sp->place == OP_CFI_FROM_CFA && sp->offset) ||
 	    row->off_stack & 1U << base.reg)
 		return FALSE;
-	if (base.addend != (gint16)base.addend)
+	if (base.addend != (gint16)base.addend ||
+	    (base.reg == abi->sp && is_plain(&base) && base.offset < 0 && !abi->grows_up))
 		return FALSE;
 
 	*rule = (struct opw_rule){ .kind = OPW_RULE_FRAME,
@@ -193,7 +194,10 @@ gboolean op_cfi_rule(const struct opw_arch *arch, const OpCie *cie, const OpCfiR
 		return TRUE;
 	if (cie->is_signal)
 		return FALSE;
-	if (!has_cfa || !frame_rule(arch, cie, row, rule))
-		*rule = (struct opw_rule){ .kind = OPW_RULE_UNSUPPORTED };
-	return TRUE;
+	if (has_cfa && frame_rule(arch, cie, row, rule))
+		return TRUE;
+	/* On x86, such rows are mostly mistakes in hand-written CFI, and the code itself can tell.
+	 */
+	*rule = (struct opw_rule){ .kind = OPW_RULE_UNSUPPORTED };
+	return arch->abi.link != OPW_NO_REG;
 }

@@ -195,6 +195,9 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	    !op_target_code_range(explorer->survey->target, insn->target, &low, &high))
 		explorer->findings.has_doubts = TRUE;
 	explorer->findings.calls = TRUE;
+	if (usual_convention(explorer)->sp_offset &&
+	    op_state_is_aligned(&run->state, explorer->machine))
+		explorer->findings.aligns_call = TRUE;
 	op_state_call(&run->state, explorer->machine);
 	if (explorer->is_settling && insn->target > guess->address &&
 	    insn->target < guess->near_end)

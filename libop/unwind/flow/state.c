@@ -195,6 +195,13 @@ gboolean op_state_depth(const OpState *state, const OpMachine *machine, gint32 *
 	return tag_of(sp) == TAG_STACK;
 }
 
+gboolean op_state_is_aligned(const OpState *state, const OpMachine *machine)
+{
+	OpValue sp = state->regs[machine->arch->abi.sp];
+
+	return tag_of(sp) >= TAG_STACK && number_of(sp) % 16 == 0;
+}
+
 OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn *insn)
 {
 	gboolean grows_up = machine->arch->abi.grows_up;
@@ -375,15 +382,16 @@ static gboolean use_slot(const OpState *state, guint slot, struct opw_rule *rule
 	return TRUE;
 }
 
-static gboolean use_anchor(const OpState *state, guint sp, struct opw_rule *rule)
+static gboolean use_anchor(const OpState *state, const struct opw_abi *abi, struct opw_rule *rule)
 {
-	gint64 offset = number_of(state->anchor_address) - number_of(state->regs[sp]);
+	guint reg = tag_of(state->regs[abi->sp]) == TAG_ALIGNED ? abi->sp : abi->frame_regs[0];
+	gint64 offset = number_of(state->anchor_address) - number_of(state->regs[reg]);
 	gint64 addend = -number_of(state->anchor);
 
-	if (!state->anchor || tag_of(state->regs[sp]) != TAG_ALIGNED || offset < 0 ||
-	    addend != (gint16)addend)
+	if (!state->anchor || tag_of(state->regs[reg]) != TAG_ALIGNED ||
+	    (reg == abi->sp && offset < 0) || addend != (gint16)addend)
 		return FALSE;
-	rule->base_reg = sp;
+	rule->base_reg = reg;
 	rule->base_offset = offset;
 	rule->base_addend = addend;
 	rule->flags |= OPW_BASE_LOADED;
@@ -415,7 +423,7 @@ gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct op
 		frame.flags |= OPW_FRAME_SLOTS_FROM_REG;
 	if (!use_slot(state, OPW_SLOT_RETURN, &frame))
 		frame.other_reg = find_return_reg(state, arch);
-	if (!use_anchor(state, arch->abi.sp, &frame) && frame.base_reg != OPW_NO_REG)
+	if (!use_anchor(state, &arch->abi, &frame) && frame.base_reg != OPW_NO_REG)
 		frame.base_offset = -number_of(state->regs[frame.base_reg]);
 	if (state->thread != OP_THREAD_CALLED || frame.base_reg == OPW_NO_REG ||
 	    frame.other_reg == OPW_NO_REG)

@@ -189,7 +189,7 @@ static gboolean is_likely_function(Sweep *sweep, guint64 address, guint mode,
 		return TRUE;
 	if (!is_clean(findings))
 		return FALSE;
-	if (findings->saves_return)
+	if (findings->saves_return || (findings->aligns_call && sweep->in_step))
 		return TRUE;
 	if (findings->jumps_unframed)
 		return sweep->in_step && !find_open_jump(sweep, address, 0) &&
@@ -333,6 +333,18 @@ static void settle_padding(OpSurvey *survey, guint64 start, guint64 end)
 		op_survey_settle(survey, start, 1, &rule);
 }
 
+/* Where any byte could begin an instruction, a guess from inside one can seem to hold. */
+static guint unexplained_size(Sweep *sweep, guint64 address)
+{
+	guint step = sweep->survey->machine.arch->abi.code_align;
+	OpInsn insn;
+
+	if (step > 1 || *op_marks_at(&sweep->survey->settled, address) ||
+	    !op_survey_decode(sweep->survey, address, 0, &insn))
+		return step;
+	return MIN(insn.size, op_starts_next(sweep->survey->starts, address + 1) - address);
+}
+
 static void sweep_up(Sweep *sweep, guint64 address, guint64 section_end)
 {
 	OpSurvey *survey = sweep->survey;
@@ -363,7 +375,7 @@ static void sweep_up(Sweep *sweep, guint64 address, guint64 section_end)
 			sweep->in_step = try_address(sweep, address, kind);
 		if (padding < address)
 			settle_padding(survey, padding, address);
-		padding = address = (address + step) & -(guint64)step;
+		padding = address = (address + unexplained_size(sweep, address)) & -(guint64)step;
 	}
 }
 
