@@ -177,7 +177,7 @@ class Situations(StackCase):
             stacks = self.record(capture, program, "assembly_lost", "anonymous")
             self.assertEqual({stack for stack in stacks if stack[-1] == "spin"},
                              {(CUT, "bare_lost", "spin")})
-            anonymous = [stack for stack in stacks if "anon" in stack[-1] and "[" in stack[-1]]
+            anonymous = [stack for stack in stacks if stack[-1].startswith("anon (")]
             self.assertTrue(anonymous, stacks)
             for stack in anonymous:
                 self.assertIn(stack[-2], (CUT, "anonymous"))

@@ -184,6 +184,26 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 	}
 }
 
+/*
+ * x86 code aligns the stack for a call, and then the call pushes a word. So a run that has gone on
+ * into the next function makes misaligned calls. On i386, calls of local functions may be too.
+ */
+static void check_alignment(OpExplorer *explorer, const OpRun *run)
+{
+	const OpMachine *machine = explorer->machine;
+	gint32 depth;
+
+	if (op_state_is_aligned(&run->state, machine))
+		explorer->findings.aligns_call = TRUE;
+	else if (!run->landing || !op_state_depth(&run->state, machine, &depth) ||
+	         !op_state_is_aligned(&op_block(explorer, run->landing)->state, machine))
+		return;
+	else if (machine->arch->abi.word_size == 8)
+		op_blocks_contradict(explorer, run);
+	else
+		explorer->findings.misaligns_call = TRUE;
+}
+
 static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 next)
 {
 	const OpGuess *guess = &explorer->guess;
@@ -195,9 +215,8 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	    !op_target_code_range(explorer->survey->target, insn->target, &low, &high))
 		explorer->findings.has_doubts = TRUE;
 	explorer->findings.calls = TRUE;
-	if (usual_convention(explorer)->sp_offset &&
-	    op_state_is_aligned(&run->state, explorer->machine))
-		explorer->findings.aligns_call = TRUE;
+	if (usual_convention(explorer)->sp_offset)
+		check_alignment(explorer, run);
 	op_state_call(&run->state, explorer->machine);
 	if (explorer->is_settling && insn->target > guess->address &&
 	    insn->target < guess->near_end)

@@ -26,6 +26,7 @@ typedef struct {
 		spoils_caller; /* overwrites a frame register before it has a frame to save it in */
 	gboolean switches_stack; /* returns elsewhere, on another stack */
 	gboolean aligns_call;    /* calls with a frame that keeps the stack aligned, as x86 must */
+	gboolean misaligns_call; /* and after that, with one that does not */
 	int predicate_lead;      /* instructions with a predicate, less those without */
 	guint64 tail_target;     /* of a tail call that was not followed, or 0 */
 	guint tail_mode;

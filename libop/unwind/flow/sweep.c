@@ -189,7 +189,8 @@ static gboolean is_likely_function(Sweep *sweep, guint64 address, guint mode,
 		return TRUE;
 	if (!is_clean(findings))
 		return FALSE;
-	if (findings->saves_return || (findings->aligns_call && sweep->in_step))
+	if (findings->saves_return ||
+	    (findings->aligns_call && !findings->misaligns_call && sweep->in_step))
 		return TRUE;
 	if (findings->jumps_unframed)
 		return sweep->in_step && !find_open_jump(sweep, address, 0) &&
