@@ -30,81 +30,85 @@ class Frame {
 }
 
 /** @param {Profile} profile @param {Tally[]} tallies @returns {Frame} */
-function topDownFrames({tree: {func, end}}, tallies) {
-	/** @param {number} node @param {?Frame} parent @returns {Frame} */
-	function frameOf(node, parent) {
+function topDownFrames({tree: {func, first, end}}, tallies) {
+	/** @param {number} node @param {number} at @param {?Frame} parent @returns {Frame} */
+	function frameOf(node, at, parent) {
 		const totals = tallies.map(tally => tally.add(nothing(), node, end[node]));
-		return new Frame(func[node], parent, totals, frame => {
+		return new Frame(func[at], parent, totals, frame => {
+			if (at + 1 < first[node + 1])
+				return [frameOf(node, at + 1, frame)];
+
 			const children = [];
 			for (let child = node + 1; child < end[node]; child = end[child]) {
 				if (tallies.some(({counts}) => counts[end[child]] > counts[child]))
-					children.push(frameOf(child, frame));
+					children.push(frameOf(child, first[child], frame));
 			}
 			return children;
 		});
 	}
-	return frameOf(0, null);
+	return frameOf(0, 0, null);
 }
 
+/** @typedef {{func: number, first: number, end: number}} Stretch */
+
 /**
- * Each sampled node has a cursor that climbs its stack. A frame owns a run of the cursors; to
- * expand it is to sort them by function and move each one up.
+ * Each sampled node has a climber that goes up its stack. A frame owns a stretch of the climbers;
+ * to expand it is to sort them by function and move each one up.
  * @param {Profile} profile @param {Tally[]} tallies @returns {Frame}
  */
 function invertedFrames({tree, functions}, tallies) {
-	/** @type {number[]} */
-	const found = [];
+	const origins = new Int32Array(tree.size);
+	let count = 0;
 	for (let node = 0; node < tree.size; node++) {
 		if (tallies.some(({counts}) => counts[node + 1] > counts[node]))
-			found.push(node);
+			origins[count++] = node;
 	}
-	const origins = Int32Array.from(found);
-	const cursors = origins.slice();
+	// Where each climber is.
+	const nodes = origins.slice(0, count);
+	const frames = nodes.map(node => tree.first[node + 1] - 1);
 	const places = new Int32Array(functions.length);
 
-	/** @param {number} first @param {number} end @returns {{func: number, end: number}[]} */
-	function sortByFunction(first, end) {
-		const oldOrigins = origins.slice(first, end);
-		const oldCursors = cursors.slice(first, end);
-		const keys = oldCursors.map(node => tree.func[node]);
-		const present = keys.filter(key => places[key]++ === 0).sort();
-		let next = first;
-		const runs = Array.from(present, func => {
-			const start = next;
-			next += places[func];
-			places[func] = start;
-			return {func, end: next};
-		});
+	/** @param {number} first @param {number} end @returns {Stretch[]} */
+	function climb(first, end) {
+		const [oldOrigins, oldNodes, oldFrames] =
+			[origins, nodes, frames].map(array => array.slice(first, end));
+		/** @type {number[]} */
+		const present = [];
+		for (const at of oldFrames) {
+			if (places[tree.func[at]]++ === 0)
+				present.push(tree.func[at]);
+		}
 
-		for (let i = 0; i < keys.length; i++) {
-			const place = places[keys[i]]++;
+		let next = first;
+		const stretches = present.map(func => {
+			const stretch = {func, first: next, end: next += places[func]};
+			places[func] = stretch.first;
+			return stretch;
+		});
+		for (let i = 0; i < oldFrames.length; i++) {
+			const place = places[tree.func[oldFrames[i]]]++;
+			const leavesNode = oldFrames[i] === tree.first[oldNodes[i]];
 			origins[place] = oldOrigins[i];
-			cursors[place] = tree.parent[oldCursors[i]];
+			nodes[place] = leavesNode ? tree.parent[oldNodes[i]] : oldNodes[i];
+			frames[place] =
+				(leavesNode ? tree.first[nodes[place] + 1] : oldFrames[i]) - 1;
 		}
 		present.forEach(func => places[func] = 0);
-		return runs;
+		return stretches.filter(({func}) => func);
 	}
 
-	/**
-	 * @param {number} func @param {?Frame} parent @param {number} first @param {number}
-	 *         end @returns {Frame}
-	 */
-	function frameOf(func, parent, first, end) {
+	/** @param {Stretch} stretch @param {?Frame} parent @returns {Frame} */
+	function frameOf({func, first, end}, parent) {
 		const totals = tallies.map(tally => {
 			const total = nothing();
 			for (let i = first; i < end; i++)
 				tally.add(total, origins[i], origins[i] + 1);
 			return total;
 		});
-		return new Frame(
-			func, parent, totals,
-			frame => sortByFunction(first, end)
-		                         .flatMap((run, i, runs) =>
-		                                          run.func ? frameOf(run.func, frame,
-		                                                             i ? runs[i - 1].end
-		                                                               : first,
-		                                                             run.end)
-		                                                   : []));
+		return new Frame(func, parent, totals,
+		                 frame => climb(first, end)
+		                                  .map(stretch => frameOf(stretch, frame))
+		                                  .sort((a, b) => b.size - a.size));
 	}
-	return frameOf(0, null, 0, origins.length);
+	return frameOf({func: 0, first: 0, end: count}, null);
 }

@@ -113,13 +113,11 @@ class Page {
 
 	showMatchedShare() {
 		const {matches} = this.flame;
-		const {func} = this.profile.tree;
 		const shares =
 			matches &&
 			this.tallies.map(
 				tally => percent(
-					tally.totalsBy(node => matches[func[node]] ? 0 : -1)[0]
-						.share));
+					tally.totalsBy(func => matches[func] ? 0 : -1)[0].share));
 
 		element('matched').textContent =
 			shares ? `${shares.reverse().join(' → ')} match` : '';

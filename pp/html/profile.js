@@ -10,7 +10,8 @@ const Kind = {
 };
 const HAS_SIBLING = 1;
 const HAS_CHILD = 2;
-const FLAG_BITS = 2;
+const RUNS_ON = 4;
+const FLAG_BITS = 3;
 const WEIGHT_STEPS = 1000;
 
 /** @typedef {{name: string, image: string, kind: number, inlined: boolean}} Func */
@@ -110,26 +111,36 @@ function readFunctions(reader) {
 }
 
 /**
- * Nodes are numbered in preorder, so those below `node` are the ones up to `end[node]`.
+ * A node is a run of frames, each calling the next: `func` from `first[node]` up to
+ * `first[node + 1]`. Only its last frame has samples or branches. Nodes are numbered in preorder,
+ * so those below `node` are the ones up to `end[node]`.
  * @param {Reader} reader @param {number} functionCount
  */
 function readTree(reader, functionCount) {
-	// Each node takes at least a byte, and pages that are never touched cost nothing.
+	// Each frame takes at least a byte, and memory that is never touched costs nothing.
 	const limit = reader.bytes.length - reader.at;
-	const func = new Int32Array(limit);
+	const func = functionCount > 0xffff ? new Uint32Array(limit) : new Uint16Array(limit);
+	const first = new Int32Array(limit);
 	const parent = new Int32Array(limit);
 	const end = new Int32Array(limit);
 	/** @type {number[][]} */
 	const callees = Array.from({length: functionCount}, () => [0]);
 	let size = 1;
+	let frames = 1;
 
 	// Until a node is complete, `end` holds whether a sibling follows it.
 	end[0] = HAS_SIBLING;
+	first[1] = frames;
 	for (let open = reader.number() ? 0 : -1; open >= 0;) {
-		const token = reader.number();
-		const known = callees[func[open]];
 		let node = size++;
-		func[node] = known[token >> FLAG_BITS || known.push(reader.number()) - 1];
+		let token = RUNS_ON;
+		for (let latest = func[first[open + 1] - 1]; token & RUNS_ON;
+		     func[frames++] = latest) {
+			const known = callees[latest];
+			token = reader.number();
+			latest = known[token >> FLAG_BITS || known.push(reader.number()) - 1];
+		}
+		first[size] = frames;
 		parent[node] = open;
 		end[node] = token & HAS_SIBLING;
 		if (token & HAS_CHILD) {
@@ -142,7 +153,7 @@ function readTree(reader, functionCount) {
 		open = node ? parent[node] : -1;
 	}
 	end[0] = size;
-	return {size, func, parent, end};
+	return {size, func, first, parent, end};
 }
 
 /**

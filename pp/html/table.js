@@ -89,9 +89,9 @@ class FunctionTable {
 
 	/** @param {Tally[]} tallies @param {ProfileEvent} event */
 	show(tallies, event) {
-		const {functions, tree} = this.profile;
+		const {functions} = this.profile;
 		const selves = tallies.map(tally => tally.selves());
-		const totals = tallies.map(tally => tally.totalsBy(node => tree.func[node]));
+		const totals = tallies.map(tally => tally.totalsBy(func => func));
 
 		Object.assign(this, {tallies, event});
 		this.functions = this.withSamples(totals).filter(func => functions[func].kind !==
@@ -180,18 +180,16 @@ class FunctionTable {
 
 	/** @param {number} chosen */
 	choose(chosen) {
-		const {functions, tree: {func, parent}} = this.profile;
+		const {functions} = this.profile;
 		const hadFocus = element('functions').contains(document.activeElement);
 
 		this.chosen = chosen;
 		element('chosen').textContent = element('chosen').title =
 			displayName(functions[chosen]);
 		this.showNeighbours('callers', 'Called by',
-		                    node => node && func[node] === chosen ? func[parent[node]]
-		                                                          : -1);
+		                    (func, caller) => func === chosen ? caller : -1);
 		this.showNeighbours('callees', 'Calls',
-		                    node => node && func[parent[node]] === chosen ? func[node]
-		                                                                  : -1);
+		                    (func, caller) => caller === chosen ? func : -1);
 		this.draw();
 		if (hadFocus)
 			/** @type {?HTMLElement} */ (element('functions').querySelector('.chosen'))
@@ -199,7 +197,8 @@ class FunctionTable {
 	}
 
 	/**
-	 * @param {string} id @param {string} title @param {(node: number) => number} neighbourOf
+	 * @param {string} id @param {string} title @param {(func: number, caller: number) =>
+	 *         number} neighbourOf
 	 */
 	showNeighbours(id, title, neighbourOf) {
 		const totals = this.tallies.map(tally => tally.totalsBy(neighbourOf));

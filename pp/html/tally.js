@@ -46,20 +46,25 @@ class Tally {
 	}
 
 	/**
-	 * Adds up subtrees by key. A stack that has a key several times counts for it once.
-	 * @param {(node: number) => number} keyOf gives a function, or -1 to pass over the node
+	 * Adds up the stacks by keys that their frames give. A stack counts once for each key.
+	 * @param {(func: number, caller: number) => number} keyOf a function, or -1 for none
 	 * @returns {Amount[]}
 	 */
 	totalsBy(keyOf) {
-		const {tree: {size, end}, functions} = this.profile;
+		const {tree: {size, func, first, parent, end}, functions} = this.profile;
 		const totals = functions.map(nothing);
 		const countedUntil = new Int32Array(functions.length);
 
-		for (let node = 0; node < size; node++) {
-			const key = keyOf(node);
-			if (key >= 0 && node >= countedUntil[key]) {
-				countedUntil[key] = end[node];
-				this.add(totals[key], node, end[node]);
+		for (let node = 1; node < size; node++) {
+			if (this.counts[end[node]] === this.counts[node])
+				continue;
+			let caller = func[first[parent[node] + 1] - 1];
+			for (let at = first[node]; at < first[node + 1]; caller = func[at++]) {
+				const key = keyOf(func[at], caller);
+				if (key >= 0 && node >= countedUntil[key]) {
+					countedUntil[key] = end[node];
+					this.add(totals[key], node, end[node]);
+				}
 			}
 		}
 		return totals;
@@ -67,13 +72,11 @@ class Tally {
 
 	/** @returns {Amount[]} by function */
 	selves() {
-		const {tree: {size, func}, functions} = this.profile;
+		const {tree: {size, func, first}, functions} = this.profile;
 		const selves = functions.map(nothing);
 
-		for (let node = 0; node < size; node++) {
-			if (this.counts[node + 1] > this.counts[node])
-				this.add(selves[func[node]], node, node + 1);
-		}
+		for (let node = 0; node < size; node++)
+			this.add(selves[func[first[node + 1] - 1]], node, node + 1);
 		return selves;
 	}
 }

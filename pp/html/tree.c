@@ -2,8 +2,10 @@
  * The page's call tree. The profile's own is shared by all programs and keeps the two sides of a
  * differential apart, so it is split by program and merged by function on the way out.
  *
- * Nodes go out in preorder, one number each. A function calls few others, so a node names its
- * function by its place among those seen under its parent's function so far.
+ * Most frames of deep stacks have one callee and no samples of their own, so a node of the page is
+ * a run of frames that ends where that stops. Frames go out in preorder, one number each. A
+ * function calls few others, so a frame names its function by its place among its caller's callees
+ * so far.
  */
 #include <stdlib.h>
 #include <string.h>
@@ -22,7 +24,8 @@ enum kind {
 enum {
 	HAS_SIBLING = 1,
 	HAS_CHILD = 2,
-	FLAG_BITS = 2
+	RUNS_ON = 4,
+	FLAG_BITS = 3
 };
 
 typedef struct {
@@ -48,8 +51,9 @@ typedef struct {
 
 	/* By node of the profile, for the program in hand. One more node stands for the program. */
 	guint32 *first_child;
-	guint32 *link;   /* its next sibling; once it is written, its number in the page */
-	guint32 *stamp;  /* the number of the last program that reached it */
+	guint32 *link;  /* its next sibling; once it is written, its number in the page */
+	guint32 *stamp; /* the number of the last program that reached it */
+	guint8 *has_rows;
 	GArray *pending; /* Child: the siblings at each level of the descent */
 	guint32 written;
 } Encoder;
@@ -131,7 +135,8 @@ static void encode_functions(Encoder *encoder)
 			encoder->function_numbers[peer_of(encoder->profile, i)];
 }
 
-static guint32 encode_node(Encoder *encoder, guint32 caller, guint32 function, guint flags)
+/* Returns the number of the page's node, if the frame is its last. */
+static guint32 encode_frame(Encoder *encoder, guint32 caller, guint32 function, guint flags)
 {
 	if (!encoder->callees[caller])
 		encoder->callees[caller] = g_hash_table_new(NULL, NULL);
@@ -144,7 +149,7 @@ static guint32 encode_node(Encoder *encoder, guint32 caller, guint32 function, g
 		g_hash_table_insert(known, GUINT_TO_POINTER(function),
 		                    GUINT_TO_POINTER(g_hash_table_size(known) + 1));
 	}
-	return ++encoder->written;
+	return encoder->written += flags != RUNS_ON;
 }
 
 static int compare_children(const void *a, const void *b)
@@ -170,8 +175,20 @@ static void push_children(Encoder *encoder, guint32 parent)
 	}
 }
 
-/* Writes the pending nodes from `first` on, those of one function as one, with all below them. */
-static void encode_siblings(Encoder *encoder, guint32 caller, guint first)
+static gboolean has_one_function(const Encoder *encoder, guint first)
+{
+	for (guint i = first + 1; i < encoder->pending->len; i++) {
+		if (pending_at(encoder, i)->function != pending_at(encoder, first)->function)
+			return FALSE;
+	}
+	return TRUE;
+}
+
+/*
+ * Writes the pending nodes from `first` on, those of one function as one, with all below them.
+ * Where they continue a run, `run_flags` says whether that has a sibling.
+ */
+static void encode_siblings(Encoder *encoder, guint32 caller, guint first, guint run_flags)
 {
 	guint last = encoder->pending->len;
 
@@ -179,17 +196,20 @@ static void encode_siblings(Encoder *encoder, guint32 caller, guint first)
 		qsort(pending_at(encoder, first), last - first, sizeof(Child), compare_children);
 	for (guint start = first, end = first; start < last; start = end) {
 		guint32 function = pending_at(encoder, start)->function;
+		gboolean has_rows = FALSE;
 
-		while (end < last && pending_at(encoder, end)->function == function)
-			push_children(encoder, pending_at(encoder, end++)->node);
+		for (; end < last && pending_at(encoder, end)->function == function; end++) {
+			has_rows |= encoder->has_rows[pending_at(encoder, end)->node];
+			push_children(encoder, pending_at(encoder, end)->node);
+		}
 
-		guint32 number =
-			encode_node(encoder, caller, function,
-		                    (end < last ? HAS_SIBLING : 0) |
-		                            (encoder->pending->len > last ? HAS_CHILD : 0));
+		guint flags = (end < last ? HAS_SIBLING : run_flags) |
+		              (encoder->pending->len > last ? HAS_CHILD : 0);
+		gboolean runs_on = !has_rows && has_one_function(encoder, last);
+		guint32 number = encode_frame(encoder, caller, function, runs_on ? RUNS_ON : flags);
 		for (guint i = start; i < end; i++)
 			encoder->link[pending_at(encoder, i)->node] = number;
-		encode_siblings(encoder, function, last);
+		encode_siblings(encoder, function, last, runs_on ? flags & HAS_SIBLING : 0);
 	}
 	g_array_set_size(encoder->pending, first);
 }
@@ -205,8 +225,11 @@ static void reach(Encoder *encoder, guint32 node, guint32 program)
 		if (is_new) {
 			encoder->stamp[node] = program;
 			encoder->first_child[node] = OP_NO_NODE;
+			encoder->has_rows[node] = FALSE;
 		}
-		if (child != OP_NO_NODE) {
+		if (child == OP_NO_NODE) {
+			encoder->has_rows[node] = TRUE;
+		} else {
 			encoder->link[child] = encoder->first_child[node];
 			encoder->first_child[node] = child;
 		}
@@ -240,10 +263,10 @@ static void encode_programs(Encoder *encoder, guint32 *row_nodes)
 			continue;
 		for (guint32 row = chains[program]; row; row = row_nodes[row - 1])
 			reach(encoder, profile->rows[row - 1].node, program);
-		encode_node(encoder, 0, program,
-		            HAS_CHILD | (program < last_program ? HAS_SIBLING : 0));
+		encode_frame(encoder, 0, program,
+		             HAS_CHILD | (program < last_program ? HAS_SIBLING : 0));
 		push_children(encoder, profile->node_count);
-		encode_siblings(encoder, program, 0);
+		encode_siblings(encoder, program, 0, 0);
 		for (guint32 row = chains[program], next; row; row = next) {
 			next = row_nodes[row - 1];
 			row_nodes[row - 1] = encoder->link[profile->rows[row - 1].node];
@@ -258,6 +281,7 @@ guint32 *op_page_encode_tree(OpPageData *data, const OpProfile *profile)
 	g_autofree guint32 *first_child = g_new(guint32, profile->node_count + 1);
 	g_autofree guint32 *link = g_new(guint32, profile->node_count + 1);
 	g_autofree guint32 *stamp = g_new0(guint32, profile->node_count + 1);
+	g_autofree guint8 *has_rows = g_new(guint8, profile->node_count + 1);
 	g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(Child));
 	Encoder encoder = { profile,
 		            data,
@@ -266,6 +290,7 @@ guint32 *op_page_encode_tree(OpPageData *data, const OpProfile *profile)
 		            .first_child = first_child,
 		            .link = link,
 		            .stamp = stamp,
+		            .has_rows = has_rows,
 		            .pending = pending };
 	guint32 *row_nodes = g_new0(guint32, profile->row_count);
 

@@ -12,9 +12,9 @@ FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--d
 KEY_CODES = {"Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
              "ArrowDown": 40}
 SHIFT = 8
-SETTLED = """new Promise(done => {
-    const check = () => document.querySelector('[aria-busy="false"]') ||
-        performance.now() > 120e3 ? done() : setTimeout(check, 5);
+SETTLED = """new Promise((done, fail) => {
+    const check = () => document.querySelector('[aria-busy="false"]') ? done() : setTimeout(check, 5);
+    setTimeout(() => fail(new Error('the page was never drawn')), 20e3);
     check();
 })"""
 

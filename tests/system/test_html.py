@@ -97,7 +97,7 @@ class Page(made_up.Case):
         self.page.press("Escape")
         self.assertIn("worker", self.tooltip(2, 0.95))
         self.page.press("i")
-        self.assertIn("sys_write", self.tooltip(1, 0.95))
+        self.assertRegex(self.tooltip(1, 0.2), "^(spin|sys_write) .* 45.00%")
 
     def test_search(self):
         self.show(demo())
