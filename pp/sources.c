@@ -180,7 +180,7 @@ gboolean op_selection_find(OpSelection *selection, const char *const *session_di
 		if (archives && !g_file_test(path, G_FILE_TEST_IS_DIR))
 			return op_fail(error,
 			               "%s is not an archive: it has no %s. oparchive makes one.",
-			               *dir, OP_DEFAULT_SESSION_DIR + 1);
+			               *dir, &OP_DEFAULT_SESSION_DIR[1]);
 		if (!add_sessions(selection, path, error))
 			return FALSE;
 	}

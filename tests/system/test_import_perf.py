@@ -7,7 +7,7 @@ import subprocess
 import opwalk
 import perfdata
 
-MIPS_PC, MIPS_SP, MIPS_RA = 0, 27, 29  # bits of the register mask
+MIPS_PC, MIPS_SP, MIPS_RA = 0, 29, 31  # bits of the register mask
 
 
 class Recorded(opwalk.Case):
@@ -100,7 +100,7 @@ class MadeUp(opwalk.Case):
         if not shutil.which("mips-linux-gnu-gcc"):
             self.skipTest("mips-linux-gnu-gcc is not installed")
         program = self.compile("bare-split.c", "-nostdlib", "-static", "-fno-pic", "-mno-abicalls",
-                               "-Wl,-emain", "-g", compiler="mips-linux-gnu-gcc")
+                               "-Wl,-emain", compiler="mips-linux-gnu-gcc")
         code = self.run_tool("mips-linux-gnu-objdump", "-d", program).stdout
         spin = int(re.search(r"(\w+) <spin>:", code)[1], 16)
         in_heavy, in_main = (int(re.search(rf"(?s)<{caller}>:.*?(\w+):\t\w+ \tjal\t\w+ <{callee}>", code)[1], 16) + 8
