@@ -49,6 +49,8 @@ NEED_PROGRAM([BPFTOOL], [bpftool], [bpftool])
 
 AC_C_BIGENDIAN([BPF_TARGET=bpfeb], [BPF_TARGET=bpfel])
 AC_SUBST([BPF_TARGET])
+AC_CHECK_SIZEOF([long])
+AC_SUBST([HOST_WORD_SIZE], [$ac_cv_sizeof_long])
 dnl The hook includes the kernel's and libbpf's headers, from where the C compiler finds them.
 BPF_SYSTEM_INCLUDES=$($CC $CPPFLAGS $CFLAGS -xc -E -v /dev/null 2>&1 |
   sed -n '/<...> search starts/,/^End/s/^ / -idirafter /p' | tr -d '\n')

@@ -10,13 +10,16 @@
 #define CACHE_BITS 12
 #define MAX_TRAP_WORDS 48
 
-/* Two pages of the user's stack, the even one and the odd one. */
+#define WINDOW_SIZE (2 * OPW_PAGE_SIZE)
+
+/* A copy of the part of the user's stack that the walk has reached. */
 struct window {
-	struct {
-		u64 start;
-		u64 size;
-	} halves[2];
-	u8 bytes[3 * OPW_PAGE_SIZE]; /* the third is for the verifier, which adds the worst cases */
+	u64 start; /* a multiple of 8, like the size */
+	u64 size;
+	union {
+		u64 wide[WINDOW_SIZE / 8];
+		u32 narrow[WINDOW_SIZE / 4];
+	};
 };
 
 struct cached_rule {

@@ -9,6 +9,8 @@
 
 /* Below the stack pointer a leaf may keep registers, and an epilogue's rule may still look. */
 #define RED_ZONE 128
+#define SAVES_FRAME_REGS (OPW_SAVES_FRAME0 | OPW_SAVES_FRAME1)
+#define STEPS_IN_A_RUN 16
 #define STEPS_IN_A_ROUND 33
 /* A snapshot crosses this many untouched pages before it takes them for the stack's end. */
 #define MAX_ABSENT_PAGES 18
@@ -25,42 +27,57 @@ OPW_INLINE u32 bytes_left_in_page(u64 address)
 	return OPW_PAGE_SIZE - address % OPW_PAGE_SIZE;
 }
 
-/* Copies the page of `address` into the window, less the part that the walk has left behind. */
+OPW_INLINE u64 lowest_live_address(const struct scratch *scratch)
+{
+	return (scratch->cursor.regs[scratch->abi.sp % OPW_REGS] - RED_ZONE) & -8;
+}
+
+OPW_INLINE bool fill_window(struct window *window, u64 start, u64 end)
+{
+	u64 size = end - start;
+
+	OPW_OPAQUE(size);
+	if (size > WINDOW_SIZE || bpf_probe_read_user(window->wide, size, (void *)start))
+		return false;
+	window->start = start;
+	window->size = size;
+	return true;
+}
+
+/* Copies up to the end of the page of `address`: the whole frame if it can, else that page. */
 __noinline int move_window(struct scratch *scratch, u64 address)
 {
 	if (!scratch)
 		return false;
-	struct window *window = &scratch->window;
-	u64 start = address & -OPW_PAGE_SIZE;
-	u64 lowest = (scratch->cursor.regs[scratch->abi.sp % OPW_REGS] - RED_ZONE) & -8;
-	u32 half = address / OPW_PAGE_SIZE % 2;
+	u64 lowest = lowest_live_address(scratch), end = address + bytes_left_in_page(address);
 
-	if (lowest > start && lowest <= address)
-		start = lowest;
-	u32 size = bytes_left_in_page(start);
-	bool is_read = !bpf_probe_read_user(&window->bytes[start % (2 * OPW_PAGE_SIZE)], size,
-	                                    (void *)start);
-
-	window->halves[half].start = start;
-	window->halves[half].size = is_read ? size : 0;
-	return is_read;
+	scratch->window.size = 0;
+	return (lowest <= address && fill_window(&scratch->window, lowest, end)) ||
+	       fill_window(&scratch->window, end - OPW_PAGE_SIZE, end);
 }
+
+/* The walker's memory. */
+struct reader {
+	struct scratch *scratch;
+	bool moves_window;
+	bool has_failed;
+};
 
 OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
 {
-	struct scratch *scratch = memory;
-	struct window *window = &scratch->window;
-	u32 half = address / OPW_PAGE_SIZE % 2;
+	struct reader *reader = memory;
+	struct window *window = &reader->scratch->window;
 
-	if (address & (size - 1))
+	if (address & (size - 1) ||
+	    (address - window->start >= window->size &&
+	     !(reader->moves_window && move_window(reader->scratch, address)))) {
+		reader->has_failed = true;
 		return false;
-	if (address - window->halves[half].start >= window->halves[half].size &&
-	    !move_window(scratch, address))
-		return false;
+	}
 	if (size == 8)
-		*value = *(u64 *)&window->bytes[address & (2 * OPW_PAGE_SIZE - 8)];
+		*value = window->wide[(address - window->start) % WINDOW_SIZE / 8];
 	else
-		*value = *(u32 *)&window->bytes[address & (2 * OPW_PAGE_SIZE - 4)];
+		*value = window->narrow[(address - window->start) % WINDOW_SIZE / 4];
 	return true;
 }
 
@@ -69,10 +86,19 @@ OPW_INLINE u64 rule_pc(const struct scratch *scratch)
 	return opw_rule_pc(&scratch->abi, &scratch->cursor);
 }
 
+OPW_INLINE struct cached_rule *cache_entry_at(struct scratch *scratch, u64 pc)
+{
+	struct cached_rule *entry =
+		&scratch->cache[(pc ^ pc >> CACHE_BITS ^ scratch->stamp) % (1 << CACHE_BITS)];
+
+	/* Else the compiler works the address out again for each field. */
+	OPW_OPAQUE(entry);
+	return entry;
+}
+
 OPW_INLINE struct cached_rule *cache_entry(struct scratch *scratch)
 {
-	return &scratch->cache[(rule_pc(scratch) + scratch->stamp) * 0x9e3779b97f4a7c15 >>
-	                       (64 - CACHE_BITS)];
+	return cache_entry_at(scratch, rule_pc(scratch));
 }
 
 /* Returns the rule table's word for the cursor's page, or -1. */
@@ -128,7 +154,102 @@ __noinline int step_over_signal(struct scratch *scratch)
 	if (!scratch)
 		return OPW_END_BAD_FRAME;
 	return opw_step_signal(&arches[scratch->is_compat % 2], &scratch->cursor,
-	                       &cache_entry(scratch)->rule, scratch);
+	                       &cache_entry(scratch)->rule, &(struct reader){ scratch, true });
+}
+
+/* What a run of plain frames needs of a cursor, under numbers that the compiler knows. */
+enum {
+	RUN_SP,
+	RUN_FRAME0,
+	RUN_FRAME1,
+	RUN_REGS
+};
+
+/* Every fact that is constant here is a branch or a load less in the walker's inlined step. */
+OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
+                             const struct opw_rule *rule, u32 base_reg)
+{
+	const struct opw_abi abi = { .address_mask = UINT64_MAX,
+		                     .code_mask = scratch->abi.code_mask,
+		                     .word_size = HOST_WORD_SIZE,
+		                     .sp = RUN_SP,
+		                     .link = OPW_NO_REG,
+		                     .frame_regs = { RUN_FRAME0, RUN_FRAME1 },
+		                     .call_back = scratch->abi.call_back };
+	const struct opw_rule plain = { .base_offset = rule->base_offset,
+		                        .base_reg = base_reg,
+		                        .slots = { rule->slots[0], rule->slots[1], rule->slots[2] },
+		                        .flags = OPW_SAVES_RETURN |
+		                                 (rule->flags & SAVES_FRAME_REGS) };
+	struct opw_cursor next = { .pc = run->pc,
+		                   .known = run->known,
+		                   .regs = { run->regs[RUN_SP], run->regs[RUN_FRAME0],
+		                             run->regs[RUN_FRAME1] } };
+	struct reader reader = { scratch };
+
+	if (opw_step_frame(&abi, &next, &plain, &reader) != OPW_WALKING || reader.has_failed)
+		return false;
+	run->pc = next.pc;
+	run->known = next.known;
+	run->regs[RUN_SP] = next.regs[RUN_SP];
+	run->regs[RUN_FRAME0] = next.regs[RUN_FRAME0];
+	run->regs[RUN_FRAME1] = next.regs[RUN_FRAME1];
+	return true;
+}
+
+/*
+ * Walks on from a caller for as long as nothing is out of the ordinary, with the cursor in
+ * registers and without a call, whose return mitigations make as dear as a whole step.
+ */
+__noinline int run_over_plain_frames(struct scratch *scratch)
+{
+	if (!scratch || !scratch->cursor.is_caller || scratch->abi.word_size != HOST_WORD_SIZE)
+		return 0;
+	struct opw_sample *sample = &scratch->record.sample;
+	struct opw_cursor *cursor = &scratch->cursor;
+	const u32 numbers[RUN_REGS] = { scratch->abi.sp % OPW_REGS,
+		                        scratch->abi.frame_regs[0] % OPW_REGS,
+		                        scratch->abi.frame_regs[1] % OPW_REGS };
+	u64 *pcs = record_word(scratch, sample->kernel_count + sample->user_count);
+	struct opw_cursor run = { .pc = cursor->pc, .is_caller = true };
+	u32 clobbers = 0, tracked = 0, count = 0;
+
+	if (!pcs || sample->user_count + STEPS_IN_A_RUN > settings.frame_limit)
+		return 0;
+#pragma unroll
+	for (int i = 0; i < RUN_REGS; i++) {
+		run.regs[i] = cursor->regs[numbers[i]];
+		run.known |= (cursor->known >> numbers[i] & 1) << i;
+		tracked |= 1U << numbers[i];
+	}
+#pragma nounroll
+	for (; count < STEPS_IN_A_RUN; count++) {
+		u64 pc = opw_rule_pc(&scratch->abi, &run);
+		const struct cached_rule *entry = cache_entry_at(scratch, pc);
+		const struct opw_rule *rule = &entry->rule;
+
+		pcs[count] = run.pc;
+		if (entry->pc != pc || entry->stamp != scratch->stamp ||
+		    rule->kind != OPW_RULE_FRAME ||
+		    (rule->flags & ~SAVES_FRAME_REGS) != OPW_SAVES_RETURN ||
+		    rule->clobbers & tracked)
+			break;
+		if (!(rule->base_reg == numbers[RUN_SP]
+		              ? step_plainly(scratch, &run, rule, RUN_SP)
+		              : rule->base_reg == numbers[RUN_FRAME0] &&
+		                        step_plainly(scratch, &run, rule, RUN_FRAME0)))
+			break;
+		clobbers |= rule->clobbers;
+	}
+	sample->user_count += count;
+	cursor->pc = run.pc;
+	cursor->known &= ~(clobbers | tracked);
+#pragma unroll
+	for (int i = 0; i < RUN_REGS; i++) {
+		cursor->regs[numbers[i]] = run.regs[i];
+		cursor->known |= (run.known >> i & 1) << numbers[i];
+	}
+	return 0;
 }
 
 /* Records the cursor's frame and moves to its caller. Returns whether the walk goes on. */
@@ -152,7 +273,8 @@ __noinline int step(struct scratch *scratch)
 	sample->user_count++;
 	if (entry->rule.kind == OPW_RULE_FRAME) {
 		*pc = cursor->pc | (u64)(cursor->is_caller ^ 1) << 63;
-		end = opw_step_frame(&scratch->abi, cursor, &entry->rule, scratch);
+		end = opw_step_frame(&scratch->abi, cursor, &entry->rule,
+		                     &(struct reader){ scratch, true });
 	} else if (entry->rule.kind == OPW_RULE_SIGNAL) {
 		*pc = opw_frame_pc(&scratch->abi, cursor, &entry->rule) | OPW_PC_NOT_A_CALL;
 		end = step_over_signal(scratch);
@@ -170,6 +292,7 @@ __noinline int take_round_of_steps(struct scratch *scratch)
 	for (int i = 0; i < STEPS_IN_A_ROUND; i++) {
 		if (!step(scratch))
 			return false;
+		run_over_plain_frames(scratch);
 	}
 	return true;
 }
@@ -208,7 +331,7 @@ __noinline int append_snapshot(struct scratch *scratch)
 	struct opw_sample *sample = &scratch->record.sample;
 	struct opw_snapshot *snapshot =
 		(void *)record_word(scratch, sample->kernel_count + sample->user_count);
-	u64 address = (scratch->cursor.regs[scratch->abi.sp % OPW_REGS] - RED_ZONE) & -8;
+	u64 address = lowest_live_address(scratch);
 
 	if (!snapshot)
 		return 0;

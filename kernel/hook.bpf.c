@@ -119,7 +119,7 @@ OPW_INLINE void walk_user_stack(struct scratch *scratch, struct task *task)
 	scratch->slot = task->slot;
 	scratch->is_compat = space->is_compat;
 	scratch->abi = arches[space->is_compat % 2].abi;
-	scratch->window.halves[0].size = scratch->window.halves[1].size = 0;
+	scratch->window.size = 0;
 	walk(scratch);
 }
 

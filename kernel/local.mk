@@ -6,7 +6,7 @@ libop_a_SOURCES += kernel/types.h kernel/arch.h kernel/cursor.h kernel/rule.h ke
 HOOK_FILES = kernel/hook.bpf.c kernel/hook.h kernel/hook-maps.bpf.h kernel/hook-tasks.bpf.h \
 	kernel/hook-walk.bpf.h
 HOOK_FLAGS = -target $(BPF_TARGET) -mcpu=v2 -O2 -g -ffreestanding -Wall -Wno-sign-compare \
-	-I$(srcdir) $(BPF_CFLAGS) $(BPF_SYSTEM_INCLUDES)
+	-DHOST_WORD_SIZE=$(HOST_WORD_SIZE) -I$(srcdir) $(BPF_CFLAGS) $(BPF_SYSTEM_INCLUDES)
 if WERROR
 HOOK_FLAGS += -Werror
 endif
