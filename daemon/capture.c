@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/ioctl.h>
 
+#include "daemon/backlog.h"
 #include "daemon/cpus.h"
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
@@ -51,11 +52,11 @@ struct OpCapture {
 	GArray *cpus;
 	OpFd cgroup;
 	OpRings *rings;
+	OpBacklog *backlog; /* with snapshots, once no more events will be opened */
 	OpSampler samplers[OP_MAX_EVENTS];
 	OpSampler output;
 	struct perf_event_attr tasks_attr;
 	GHashTable *opened;
-	const Opened *recent;
 	GHashTable *first_ids; /* see is_repeat() */
 	guint64 lost_in_records;
 	guint64 lost_in_readings;
@@ -232,7 +233,7 @@ gboolean op_capture_follow(OpCapture *capture, guint32 tid, GError **error)
 static OpRingSizes choose_ring_sizes(const OpCapture *capture)
 {
 	const OpRecordOptions *options = capture->setup.options;
-	guint64 wanted = capture->setup.content == OP_SAMPLE_SNAPSHOT ? 8 * MIB : 2 * MIB;
+	guint64 wanted = capture->setup.content == OP_SAMPLE_SNAPSHOT ? 4 * MIB : 2 * MIB;
 	guint64 most = op_machine_is_small() ? MIB : MAX(2 * MIB, 256 * MIB / capture->cpus->len);
 
 	for (guint i = 0; i < capture->setup.events->len; i++) {
@@ -303,6 +304,7 @@ OpCapture *op_capture_new(const OpCaptureSetup *setup, GError **error)
 
 void op_capture_free(OpCapture *capture)
 {
+	g_clear_pointer(&capture->backlog, op_backlog_free);
 	g_hash_table_unref(capture->opened);
 	g_clear_pointer(&capture->first_ids, g_hash_table_unref);
 	g_clear_pointer(&capture->rings, op_rings_free);
@@ -311,32 +313,13 @@ void op_capture_free(OpCapture *capture)
 	g_free(capture);
 }
 
-void op_capture_enable(OpCapture *capture, gboolean enable)
+static const OpSampler *find_sampler(const OpCapture *capture, guint64 id)
 {
-	GHashTableIter iter;
-	Opened *opened;
+	if (capture->setup.content == OP_SAMPLE_HOOKED)
+		return &capture->output;
+	const Opened *opened = g_hash_table_lookup(capture->opened, &id);
 
-	if (capture->setup.hook)
-		op_hook_enable(capture->setup.hook, enable);
-	for (g_hash_table_iter_init(&iter, capture->opened);
-	     g_hash_table_iter_next(&iter, (void **)&opened, NULL);) {
-		if (enable ? opened->roles & ROLE_SWITCHED
-		           : opened->sampler && opened->sampler != &capture->output)
-			ioctl(opened->fd, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
-			      0);
-	}
-}
-
-int op_capture_fd(const OpCapture *capture)
-{
-	return op_rings_fd(capture->rings);
-}
-
-static const OpSampler *find_sampler(OpCapture *capture, guint64 id)
-{
-	if (!capture->recent || capture->recent->id != id)
-		capture->recent = g_hash_table_lookup(capture->opened, &id);
-	return capture->recent ? capture->recent->sampler : &capture->output;
+	return opened ? opened->sampler : &capture->output;
 }
 
 static const struct perf_event_attr *find_attributes(void *data, guint64 id)
@@ -370,12 +353,39 @@ static void pass_record(void *data, const OpRecord *record, OpRingKind ring)
 		capture->func(capture->data, record, ring, sampler);
 }
 
+void op_capture_enable(OpCapture *capture, gboolean enable)
+{
+	GHashTableIter iter;
+	Opened *opened;
+
+	if (enable && capture->setup.content == OP_SAMPLE_SNAPSHOT)
+		capture->backlog = op_backlog_new(
+			capture->rings, &(OpRingReader){ find_attributes, pass_record, capture });
+	if (capture->setup.hook)
+		op_hook_enable(capture->setup.hook, enable);
+	for (g_hash_table_iter_init(&iter, capture->opened);
+	     g_hash_table_iter_next(&iter, (void **)&opened, NULL);) {
+		if (enable ? opened->roles & ROLE_SWITCHED
+		           : opened->sampler && opened->sampler != &capture->output)
+			ioctl(opened->fd, enable ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE,
+			      0);
+	}
+}
+
+int op_capture_fd(const OpCapture *capture)
+{
+	return capture->backlog ? op_backlog_fd(capture->backlog) : op_rings_fd(capture->rings);
+}
+
 void op_capture_drain(OpCapture *capture, guint64 time, OpCaptureFunc func, void *data)
 {
 	capture->func = func;
 	capture->data = data;
-	op_rings_drain(capture->rings, time,
-	               &(OpRingReader){ find_attributes, pass_record, capture });
+	if (capture->backlog)
+		op_backlog_drain(capture->backlog, time);
+	else
+		op_rings_drain(capture->rings, time,
+		               &(OpRingReader){ find_attributes, pass_record, capture });
 }
 
 /* Returns the change since the last reading. */

@@ -35,6 +35,7 @@ void op_capture_free(OpCapture *capture);
 /* Follows a thread and those that it starts. A thread that has gone is no error. */
 gboolean op_capture_follow(OpCapture *capture, guint32 tid, GError **error);
 
+/* Once with TRUE, after the last op_capture_follow(), and once with FALSE. */
 void op_capture_enable(OpCapture *capture, gboolean enable);
 
 int op_capture_fd(const OpCapture *capture);

@@ -56,7 +56,8 @@ void op_recorder_store(void *data, guint32 pid, guint32 tid, const OpSample *sam
 static gboolean is_in_scope(const OpRecorder *recorder, const OpRecord *record,
                             const OpSampler *sampler)
 {
-	return record->pid != 0 && recorder->options.scope.kind != OP_SCOPE_COMMAND &&
+	return record->pid != 0 && record->pid != recorder->pid &&
+	       recorder->options.scope.kind != OP_SCOPE_COMMAND &&
 	       (!sampler->may_be_foreign || op_processes_find(recorder->processes, record->pid));
 }
 

@@ -1,11 +1,12 @@
 #include "daemon/files.h"
 
 #include <fcntl.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
+#include "libop/image/bare.h"
+#include "libop/track/procfs.h"
 
 #define DELETED " (deleted)"
 #define MAX_VDSO_SIZE (1 << 20)
@@ -128,32 +129,62 @@ static OpCode *unreadable(const OpMapRecord *map, const char *path)
 	return code;
 }
 
-static OpImage *read_vdso(guint32 tid, const OpMapRecord *map, gboolean is_like_ours)
+static gboolean is_64_bit(const OpMapRecord *map)
 {
-	gsize size = MIN(map->end - map->start, MAX_VDSO_SIZE);
-	g_autofree char *path =
-		g_strdup_printf("/proc/%u/mem", is_like_ours ? (guint32)getpid() : tid);
-	g_autofree void *bytes = g_malloc(size);
-	g_auto(OpFd) memory = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t got =
-		pread(memory, bytes, size, is_like_ours ? getauxval(AT_SYSINFO_EHDR) : map->start);
-
-	return got > 0 ? op_image_from_bytes(bytes, got, map->path, NULL) : NULL;
+	return map->start > G_MAXUINT32;
 }
 
-/* The kernel has one vDSO for each word size. */
-static OpCode *open_vdso(OpFiles *files, guint32 tid, const OpMapRecord *map)
+/* Marks success in the inode. */
+static void find_own_mapping(void *data, const OpRecord *record)
 {
-	gboolean is_64_bit = map->start > G_MAXUINT32;
-	File wanted = { .inode = is_64_bit, .path = map->path },
-	     *known = g_hash_table_lookup(files->open, &wanted);
+	OpMapRecord *wanted = data;
+
+	if (record->kind == OP_RECORD_MAP && strcmp(record->map.path, wanted->path) == 0 &&
+	    is_64_bit(&record->map) == is_64_bit(wanted))
+		*wanted = (OpMapRecord){ record->map.start, record->map.end, .inode = TRUE,
+			                 .path = wanted->path };
+}
+
+/* Our own copy is the one that no other user can have written to. */
+static OpImage *read_kernels_code(guint32 tid, const OpMapRecord *map)
+{
+	OpMapRecord source = { map->start, map->end, .path = map->path };
+
+	op_procfs_describe(getpid(), find_own_mapping, &source);
+	gsize size = MIN(source.end - source.start, MAX_VDSO_SIZE);
+	g_autofree char *path =
+		g_strdup_printf("/proc/%u/mem", source.inode ? (guint32)getpid() : tid);
+	g_autofree void *bytes = g_malloc(size);
+	g_auto(OpFd) memory = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t got = pread(memory, bytes, size, source.start);
+
+	if (got <= 0)
+		return NULL;
+	OpBareCode page = { .machine = EM_ARM,
+		            .big_endian = G_BYTE_ORDER == G_BIG_ENDIAN,
+		            .bytes = bytes,
+		            .size = got };
+
+	return strcmp(map->path, "[vdso]") == 0 ? op_image_from_bytes(bytes, got, map->path, NULL)
+	                                        : op_image_from_code(&page, map->path, NULL);
+}
+
+/* The kernel has one vDSO for each word size, and for ARM a page of signal trampolines. */
+static OpCode *open_kernels_code(OpFiles *files, guint32 tid, const OpMapRecord *map)
+{
+	File wanted = { .inode = is_64_bit(map), .path = map->path };
+	const File *known = g_hash_table_lookup(files->open, &wanted);
 
 	if (known)
 		return op_code_ref(known->code);
-	OpImage *image = read_vdso(
-		tid, map, is_64_bit == (sizeof(void *) == 8) && getauxval(AT_SYSINFO_EHDR));
+	OpImage *image = read_kernels_code(tid, map);
 
-	return image ? remember(files, &wanted, image) : unreadable(map, map->path);
+	if (!image)
+		return unreadable(map, map->path);
+	OpCode *code = remember(files, &wanted, image);
+
+	code->header_size = strcmp(map->path, "[vdso]") == 0 ? 0 : OP_BARE_CODE_OFFSET;
+	return code;
 }
 
 static gboolean is_unchanged(const File *file)
@@ -174,8 +205,8 @@ static gboolean is_memory(const char *path)
 
 OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time)
 {
-	if (strcmp(map->path, "[vdso]") == 0)
-		return open_vdso(files, tid, map);
+	if (strcmp(map->path, "[vdso]") == 0 || strcmp(map->path, "[sigpage]") == 0)
+		return open_kernels_code(files, tid, map);
 	if (is_memory(map->path))
 		return NULL;
 	g_autofree char *path = g_strndup(

@@ -93,6 +93,7 @@ static void configure(OpHook *hook, const OpRecordOptions *options, const GPtrAr
 		.scope = op_scope_is_tree(&options->scope)        ? OPW_SCOPE_TREE
 		         : options->scope.kind == OP_SCOPE_CGROUP ? OPW_SCOPE_CGROUP
 		                                                  : OPW_SCOPE_ALL,
+		.daemon = options->scope.kind == OP_SCOPE_COMMAND ? 0 : getpid(),
 		.event_count = events->len,
 		.frame_limit = options->callers + 1,
 		.word_mask = hook->tables.words - 1,

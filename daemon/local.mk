@@ -1,7 +1,8 @@
 
 # The engine under the recording commands.
 noinst_LIBRARIES += libdaemon.a
-libdaemon_a_SOURCES = daemon/attach.c daemon/attributes.c daemon/attributes.h daemon/capture.c \
+libdaemon_a_SOURCES = daemon/attach.c daemon/attributes.c daemon/attributes.h daemon/backlog.c daemon/backlog.h \
+	daemon/capture.c \
 	daemon/capture.h daemon/control.c daemon/control.h daemon/daemonrc.c daemon/daemonrc.h \
 	daemon/cpus.c daemon/cpus.h daemon/drain.c daemon/files.c daemon/files.h \
 	daemon/hook.c daemon/hook.h daemon/launch.c daemon/launch.h daemon/options.h daemon/pager.c \

@@ -11,6 +11,7 @@
 struct OpRecorder {
 	OpRecordOptions options;
 	OpSession *session;
+	guint32 pid; /* its own, which it leaves out */
 	GPtrArray *events;
 	GStrv image_patterns; /* or NULL */
 

@@ -253,6 +253,7 @@ OpRecorder *op_recorder_new(const OpRecordOptions *options, OpSession *session, 
 
 	recorder->options = *options;
 	recorder->session = session;
+	recorder->pid = getpid();
 	recorder->image_patterns = options->images ? g_strsplit(options->images, ",", 0) : NULL;
 	recorder->files = op_files_new();
 	recorder->store = op_store_new(session);

@@ -19,15 +19,22 @@ OPW_INLINE u64 new_owner(void)
 	return (bpf_ktime_get_ns() ^ (u64)bpf_get_prandom_u32() << 31) & ~ADOPTED;
 }
 
-OPW_INLINE bool is_root(void)
+/* As the daemon sees it; 0 for a process in another namespace than a daemon that is in one. */
+OPW_INLINE u32 current_pid(void)
 {
 	struct bpf_pidns_info ids = { .tgid = bpf_get_current_pid_tgid() >> 32 };
 
-	if (settings.pid_namespace_inode &&
-	    bpf_get_ns_current_pid_tgid(settings.pid_namespace_device, settings.pid_namespace_inode,
-	                                &ids, sizeof(ids)))
-		return false;
-	return bpf_map_lookup_elem(&roots, &ids.tgid);
+	if (settings.pid_namespace_inode)
+		bpf_get_ns_current_pid_tgid(settings.pid_namespace_device,
+		                            settings.pid_namespace_inode, &ids, sizeof(ids));
+	return ids.tgid;
+}
+
+OPW_INLINE bool is_root(void)
+{
+	u32 pid = current_pid();
+
+	return bpf_map_lookup_elem(&roots, &pid);
 }
 
 OPW_INLINE void remember_task(u64 key, const struct task *task)

@@ -17,6 +17,8 @@ OPW_INLINE bool begin(void *context, struct sampling *sampling)
 {
 	if (settings.scope == OPW_SCOPE_CGROUP && bpf_current_task_under_cgroup(&cgroup, 0) != 1)
 		return false;
+	if (settings.daemon && current_pid() == settings.daemon)
+		return false;
 	sampling->task = current_task(&sampling->spare);
 	if (!sampling->task)
 		return false;

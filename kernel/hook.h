@@ -18,6 +18,7 @@ struct opw_settings {
 	u64 pid_namespace_device; /* both 0 in the initial namespace */
 	u64 pid_namespace_inode;
 	u32 scope;
+	u32 daemon; /* its pid: sampling it would make work that gives more samples */
 	u32 event_count;
 	u32 frame_limit; /* of user frames */
 	u32 word_mask;   /* of the rule table */

@@ -70,17 +70,28 @@ static Builder *builder_new(guint64 base)
 	return builder;
 }
 
+/* The linker's names for the ends of sections, such as _stext and __entry_text_start. */
+static gboolean is_marker(const char *name)
+{
+	return *name == '_' && (g_str_has_suffix(name, "text") ||
+	                        g_str_has_suffix(name, "_start") || g_str_has_suffix(name, "_end"));
+}
+
 static void builder_add(Builder *builder, const Symbol *symbol)
 {
 	Entry entry = { symbol->address - builder->base, builder->names->len };
 	GArray *entries = builder->entries;
+	Entry *last = entries->len ? &g_array_index(entries, Entry, entries->len - 1) : NULL;
 
-	/* Of several aliases the kernel lists the best first. */
-	if (symbol->address - builder->base > G_MAXINT32 ||
-	    (entries->len &&
-	     g_array_index(entries, Entry, entries->len - 1).offset == entry.offset))
+	if (symbol->address - builder->base > G_MAXINT32)
 		return;
-	g_array_append_val(entries, entry);
+	/* Markers aside, the kernel lists the best of several aliases first. */
+	if (!last || last->offset != entry.offset)
+		g_array_append_val(entries, entry);
+	else if (is_marker(builder->names->str + last->name))
+		*last = entry;
+	else
+		return;
 	g_string_append_len(builder->names, symbol->name, strlen(symbol->name) + 1);
 }
 

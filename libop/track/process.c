@@ -113,7 +113,8 @@ static void add_mapping(OpProcesses *processes, OpProcess *process, guint32 tid,
                         const OpMapRecord *map, guint64 time)
 {
 	g_autoptr(OpCode) code = processes->hooks.open(processes->hooks.data, tid, map, time);
-	OpMapping mapping = { map->start, map->end, code ? map->offset : map->start,
+	OpMapping mapping = { map->start, map->end,
+		              code ? code->header_size + map->offset : map->start,
 		              code ? code : processes->generated };
 
 	/* An exec maps the program first. */

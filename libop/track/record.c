@@ -184,6 +184,7 @@ static OpRecordKind read_body(OpBytes *bytes, guint type, guint misc,
 
 gboolean op_record_parse(OpBytes bytes, const struct perf_event_attr *attr, OpRecord *record)
 {
+	record->bytes = bytes;
 	guint type = op_bytes_uint(&bytes, 4), misc = op_bytes_uint(&bytes, 2);
 
 	op_bytes_take(&bytes, 2);

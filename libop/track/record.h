@@ -43,6 +43,7 @@ typedef struct {
 
 typedef struct {
 	OpRecordKind kind;
+	OpBytes bytes; /* all of it */
 	guint32 pid;
 	guint32 tid;
 	guint32 cpu;

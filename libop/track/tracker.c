@@ -46,12 +46,14 @@ static gboolean is_in(OpTracker *tracker, guint64 address, guint64 time,
 /*
  * A kernel caller is looked up inside its call. But the kernel does not mark the frames that an
  * interrupt stopped, and one of those may be at the first instruction of its function.
+ * So is a return address that entry code has planted.
  */
 static guint64 kernel_caller(OpTracker *tracker, const guint64 *frame, guint64 time)
 {
 	static const char *const entries[] = { "asm_",       "el1h_64_",  "__irq_svc",
 		                               "__dabt_svc", "ret_from_", "except_vec_",
 		                               "handle_int", NULL };
+	static const char *const planted[] = { "ret_", "__ret_", "__sys_trace_return", NULL };
 	guint64 in_call = *frame - tracker->setup.arch->abi.call_back;
 	OpKernelPlace place;
 
@@ -59,7 +61,10 @@ static guint64 kernel_caller(OpTracker *tracker, const guint64 *frame, guint64 t
 	gboolean crosses_functions =
 		place.name.name && place.offset - place.name.offset < *frame - in_call;
 
-	return crosses_functions && is_in(tracker, frame[-1], time, entries) ? *frame : in_call;
+	return crosses_functions && (has_prefix_among(place.name.name, planted) ||
+	                             is_in(tracker, frame[-1], time, entries))
+	               ? *frame
+	               : in_call;
 }
 
 static gboolean place_kernel_frame(OpTracker *tracker, const guint64 *address, gboolean is_caller,

@@ -15,7 +15,8 @@ typedef struct {
 	OpImage *image;   /* NULL where there is none to read */
 	char *root;
 	OpUnwinder *unwinder;
-	guint64 first_page; /* the pages of the file that hold code */
+	guint64 header_size; /* that the image has in front of what processes map */
+	guint64 first_page;  /* the pages of the file that hold code */
 	guint64 page_count;
 	guint32 serial;
 	gint references;
