@@ -4,6 +4,7 @@ import sys
 import harness
 import overhead
 import programs
+import reporting
 import startup
 
 PARTS = {
@@ -16,6 +17,11 @@ PARTS = {
     "steady": programs.steady_state,
     "true": startup.start_to_finish,
     "attach": startup.attach_and_idle,
+    "tiny-reports": reporting.tiny,
+    "large-reports": reporting.large,
+    "inline": reporting.inline,
+    "imports": reporting.imports,
+    "counting": reporting.counting,
 }
 
 if __name__ == "__main__":
