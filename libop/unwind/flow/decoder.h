@@ -129,6 +129,8 @@ typedef struct {
 	void (*list_starts)(OpTarget *target, GArray *starts);
 	/* Optional: a source whose rules hold in a function's body, but not at its two ends. */
 	const OpRuleSource *body_source;
+	/* Optional: if the callee is seen to return, gives all the registers that it can change. */
+	gboolean (*summarize)(OpTarget *target, guint64 callee, guint32 *changed);
 	guint32 call_clobbers;       /* the registers that a callee need not preserve */
 	OpConvention conventions[2]; /* the ABI's, then that of the lazy binder if it differs */
 	guint8 convention_count;

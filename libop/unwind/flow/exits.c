@@ -154,6 +154,15 @@ static gboolean hands_over(const OpExplorer *explorer, const OpState *state)
 	       op_state_is_fresh(state, explorer->machine, &decoder->conventions[1]);
 }
 
+static gboolean follows_padding(OpExplorer *explorer, const OpRun *run, guint64 landing)
+{
+	OpInsn insn;
+
+	return usual_convention(explorer)->sp_offset && run->block == run->landing &&
+	       op_survey_decode(explorer->survey, landing, run->mode, &insn) &&
+	       insn.flags & OP_INSN_PADDING;
+}
+
 static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
 	OpFindings *findings = &explorer->findings;
@@ -172,8 +181,8 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 		return;
 	} else if (insn->flow == OP_FLOW_LEAVE) {
 		leave_framed(explorer, run, usual_convention(explorer)->sp_offset);
-	} else if (insn->flow == OP_FLOW_TAIL && run->landing &&
-	           run->address - landing < MAX_WRAPPER_SIZE) {
+	} else if (run->landing && run->address - landing < MAX_WRAPPER_SIZE &&
+	           (insn->flow == OP_FLOW_TAIL || follows_padding(explorer, run, landing))) {
 		/* The call may have run into a function that does nothing but pass control on. */
 		if (!explorer->is_settling)
 			g_array_append_val(explorer->doubtful_ends, landing);
@@ -204,10 +213,26 @@ static void check_alignment(OpExplorer *explorer, const OpRun *run)
 		explorer->findings.misaligns_call = TRUE;
 }
 
+/* Hand-written code calls its own subroutines with no frame, or with its base in any register. */
+static gboolean calls_subroutine(OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
+                                 guint32 *clobbers)
+{
+	const OpDecoder *decoder = explorer->machine->decoder;
+	gint32 depth;
+
+	return decoder->summarize && insn->target &&
+	       (op_explorer_is_fresh(explorer, &run->state) ||
+	        !op_state_depth(&run->state, explorer->machine, &depth)) &&
+	       decoder->summarize(explorer->survey->target, insn->target, clobbers);
+}
+
 static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 next)
 {
 	const OpGuess *guess = &explorer->guess;
-	gboolean is_unframed = op_explorer_is_fresh(explorer, &run->state);
+	guint32 clobbers = explorer->machine->decoder->call_clobbers, changed = clobbers;
+	gboolean returns = calls_subroutine(explorer, run, insn, &changed);
+	gboolean is_unframed = !returns && op_explorer_is_fresh(explorer, &run->state);
+	const struct opw_rule *after = returns ? op_survey_rule(explorer->survey, next) : NULL;
 	struct opw_rule rule;
 	guint64 low, high;
 
@@ -217,7 +242,8 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	explorer->findings.calls = TRUE;
 	if (usual_convention(explorer)->sp_offset)
 		check_alignment(explorer, run);
-	op_state_call(&run->state, explorer->machine);
+	op_state_call(&run->state, explorer->machine, clobbers & changed);
+	explorer->findings.joins |= after && op_state_obeys(&run->state, after);
 	if (explorer->is_settling && insn->target > guess->address &&
 	    insn->target < guess->near_end)
 		op_sorted_insert(explorer->survey->callees,

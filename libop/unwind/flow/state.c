@@ -241,12 +241,12 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 	return (grows_up ? depth < 0 : depth > 0) ? OP_APPLIED_OVERRUN : applied;
 }
 
-void op_state_call(OpState *state, const OpMachine *machine)
+void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers)
 {
 	const struct opw_abi *abi = &machine->arch->abi;
 	gboolean is_aligned = tag_of(state->regs[abi->sp]) == TAG_ALIGNED;
 
-	forget_regs(state, machine->decoder->call_clobbers & ~(1U << abi->sp));
+	forget_regs(state, clobbers & ~(1U << abi->sp));
 	/* No frame depends on these, and each change to them would be carried far at a cost. */
 	for (guint reg = 0; reg <= OP_REG_TEMP; reg++) {
 		guint tag = tag_of(state->regs[reg]);
@@ -429,6 +429,9 @@ gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct op
 	    frame.other_reg == OPW_NO_REG)
 		return FALSE;
 	frame.clobbers = op_untracked_regs(arch);
+	/* A caller relies on a scratch register only if its callee's summary leaves that alone. */
+	if (machine->decoder->summarize)
+		frame.clobbers &= ~machine->decoder->call_clobbers;
 	/* The register comes first: Clang pushes untouched registers to make room for variables. */
 	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
 		guint reg = arch->abi.frame_regs[slot];

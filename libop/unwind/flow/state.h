@@ -53,7 +53,7 @@ gboolean op_state_init_from_rule(OpState *state, const OpMachine *machine,
                                  const struct opw_rule *rule);
 
 OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn *insn);
-void op_state_call(OpState *state, const OpMachine *machine);
+void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers);
 /* Returns FALSE if the call ends the thread. */
 gboolean op_state_syscall(OpState *state, const OpMachine *machine);
 /* Keeps what both know. Returns whether `state` changed. */

@@ -29,6 +29,7 @@ static gboolean decode(OpTarget *target, OpBytes code, guint64 address, G_GNUC_U
 
 static const OpDecoder decoder_64 = {
 	.decode = decode,
+	.summarize = op_x86_summarize,
 	.call_clobbers = 0x0f37, /* all but rbx, rbp, rsp and r12 to r15 */
 	.conventions = { { -8, OPW_NO_REG } },
 	.convention_count = 1,
@@ -37,6 +38,7 @@ static const OpDecoder decoder_64 = {
 
 static const OpDecoder decoder_32 = {
 	.decode = decode,
+	.summarize = op_x86_summarize,
 	.call_clobbers = 0x07, /* eax, ecx and edx */
 	.conventions = { { -4, OPW_NO_REG } },
 	.convention_count = 1,

@@ -8,6 +8,7 @@
 #include "kernel/arch/x86/arch.h"
 
 #define MAX_STEPS 1024
+#define LONG_RUN 128 /* instructions: far more than a JIT's function runs without a frame */
 #define MAX_FORKS 16
 #define MAX_STORES 24
 #define MAX_OFFSET (1 << 24)
@@ -42,6 +43,7 @@ typedef struct {
 	OpBytes code;
 	OpX86Dialect dialect;
 	guint16 next_origin;
+	gboolean may_be_frameless; /* a path has moved the stack, or has jumped out of sight */
 	guint step_count;
 	guint fork_count;
 	guint target_count;
@@ -210,6 +212,8 @@ static struct opw_rule follow(Search *search, Path *path)
 			return with_frame(search, path);
 		if (insn.flow == OP_FLOW_RETURN)
 			return without_frame(search, path);
+		search->may_be_frameless |= insn.target_reg < REGS || insn.flow == OP_FLOW_TAIL ||
+		                            op_x86_written(&insn) & (1U << RSP | 1U << RBP);
 		if (insn.flow == OP_FLOW_INDIRECT || insn.flow == OP_FLOW_TAIL)
 			return at_indirect_jump(search, path, &insn, code.at);
 
@@ -244,5 +248,8 @@ struct opw_rule op_x86_look_ahead(OpBytes code, gsize offset, OpX86Dialect diale
 		path = search.forks[--search.fork_count];
 		rule = follow(&search, &path);
 	}
+	if (rule.kind == OPW_RULE_UNKNOWN && dialect == OP_X86_JIT &&
+	    search.step_count >= LONG_RUN && !search.may_be_frameless)
+		return rule_for((Value){ WORD, RBP, true }, (Value){ 0, RBP, true });
 	return rule;
 }

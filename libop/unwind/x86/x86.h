@@ -30,6 +30,9 @@ static inline struct opw_rule op_x86_frameless_rule(const struct opw_abi *abi, g
 		                  .slots[OPW_SLOT_RETURN] = -abi->word_size };
 }
 
+/* See OpDecoder.summarize. */
+gboolean op_x86_summarize(OpTarget *target, guint64 callee, guint32 *changed);
+
 /* Which compiler's habits generated code follows. */
 typedef enum {
 	OP_X86_JIT,
