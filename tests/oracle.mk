@@ -20,5 +20,14 @@ oracle: $(oracle_programs)
 bench-oracle: oracle
 	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/oracle/matrix.py --count 40 --jobs $$(nproc) --stock
 
-TESTS += tests/system/test_meta.py
+TESTS += tests/system/test_import_core.py tests/system/test_meta.py
 EXTRA_DIST += tests/programs/board-work.c tests/programs/dump-core.c
+
+GUESTS = armhf mipsel arm64 amd64
+.PHONY: check-guests bench-guests
+check-guests: all
+	$(AM_TESTS_ENVIRONMENT) GUESTS='$(GUESTS)' python3 -B $(srcdir)/tests/guest/test_guests.py
+bench-guests: all oracle
+	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/oracle/matrix.py armhf mipsel \
+		--count 40 --jobs $$(nproc) --show 0 --stock; status=$$?; \
+		python3 -B $(srcdir)/tests/guest/bench.py armhf mipsel && exit $$status

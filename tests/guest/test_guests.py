@@ -1,4 +1,5 @@
 """Whole-machine sessions on Debian's kernels under QEMU. Each class boots one guest."""
+import os
 import pathlib
 import re
 import shutil
@@ -18,7 +19,6 @@ record() {
     shift
     opcontrol --session-dir=/tmp/$name "$@" --start
     ./work 0.1
-    grep VmHWM /proc/$(pidof oprofiled)/status >$name.memory
     opcontrol --session-dir=/tmp/$name --stop
     opreport --session-dir=/tmp/$name -c >$name.callgraph
     opreport --session-dir=/tmp/$name --format=folded >$name.folded
@@ -43,12 +43,20 @@ class Guest:
         cls.shared = pathlib.Path(scratch.name)
         subprocess.run([compiler, "-O2", "-fomit-frame-pointer", "-pthread", *cls.flags,
                         opwalk.PROGRAMS / "board-work.c", "-o", cls.shared / "work"], check=True)
-        guest.run(cls.arch, cls.shared, SESSION + cls.script, **cls.settings)
+        guest.run(cls.arch, cls.shared, cls.script, **cls.settings)
 
     def stacks(self, name, program="work"):
         folded = guest.read_folded(self.shared / f"{name}.folded")
         return {stack.removeprefix(f"{program};"): count for stack, count in folded.items()
                 if stack.startswith(f"{program};")}
+
+    def report_on_host(self, session, name):
+        root, libraries = self.dir / name, f"lib/{guest.TRIPLETS[self.arch]}"
+        shutil.copytree(guest.sysroot(self.arch) / libraries, root / "sysroot" / libraries, True)
+        (root / "mnt").mkdir()
+        shutil.copy(self.shared / "work", root / "mnt")
+        self.run_tool("opreport", f"--session-dir={self.shared / session}", f"--root={root}",
+                      "--format=folded", "-o", self.shared / f"{name}.folded")
 
     def check_place(self, name, marker, pattern, least=20):
         """Nearly all stacks through `marker` match, and the others are marked as truncated."""
@@ -69,10 +77,10 @@ class Guest:
 
 
 class Machine(Guest):
-    script = """
+    script = SESSION + """
 record hook --capture=hook
 record snapshot --capture=snapshot
-cp -r /tmp/hook session
+cp -r /tmp/hook hook
 """
 
     def test_capture_is_the_one_chosen(self):
@@ -107,13 +115,52 @@ cp -r /tmp/hook session
                             "WARNING:|Oops|BUG:|Unhandled")
 
     def test_report_on_the_host(self):
-        root, libraries = self.dir / "root", f"lib/{guest.TRIPLETS[self.arch]}"
-        shutil.copytree(guest.sysroot(self.arch) / libraries, root / "sysroot" / libraries, True)
-        (root / "mnt").mkdir()
-        shutil.copy(self.shared / "work", root / "mnt")
-        stacks = self.folded(f"--session-dir={self.shared}/session", f"--root={root}", "comm:work")
-        self.assertEqual({";".join(stack[1:]): count for stack, count in stacks.items()
-                          if stack[0] == "work"}, self.stacks("hook"))
+        self.report_on_host("hook", "host")
+        self.assertEqual(self.stacks("host"), self.stacks("hook"))
+
+
+class SmallBoard(Guest):
+    """Only records, in 64 MB. On ARM it counts the emulated PMU's cycles."""
+    settings = {"GUEST_MEMORY": "64", "GUEST_PMU": "1", "GUEST_REPORTS": "no"}
+    script = """
+for name in hook snapshot; do
+    opcontrol --session-dir=/tmp/$name --capture=$name --start
+    ./work 0.1
+    opcontrol --session-dir=/tmp/$name --stop
+    daemon=/proc/$(pidof oprofiled)
+    cat $daemon/status $daemon/maps $daemon/fdinfo/* >$name.memory
+    opcontrol --session-dir=/tmp/$name --shutdown
+    cp -r /tmp/$name $name
+    rm -r /tmp/$name
+done
+"""
+
+    def test_recorder_fits_in_16_mb(self):
+        for name in CAPTURES:
+            # Pages of the rings and maps that the daemon has touched are counted twice.
+            facts = (self.shared / f"{name}.memory").read_text()
+            peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", facts)[1])
+            rings = sum(int(end, 16) - int(start, 16)
+                        for start, end in re.findall(r"(?m)^(\w+)-(\w+) .*perf_event", facts))
+            maps = sum(map(int, re.findall(r"memlock:\s*(\d+)", facts)))
+            print(f"{name}: {peak >> 10} KiB resident, {rings >> 10} in rings, {maps >> 10} in BPF")
+            self.assertGreater(rings, 0)
+            self.assertLess(peak + rings + maps, 16 << 20)
+
+    def test_report_on_the_host(self):
+        for name in CAPTURES:
+            self.report_on_host(name, name)
+            self.check_user_stacks(name)
+            health = self.health(f"--session-dir={self.shared / name}")
+            self.assertGreater(health[f"samples ({self.event})"], 300, health)
+
+
+class SmallArmhf(SmallBoard, opwalk.Case):
+    arch, event = "armhf", "CPU_CYCLES"
+
+
+class SmallMipsel(SmallBoard, opwalk.Case):
+    arch, event = "mipsel", "TIMER"
 
 
 class Armhf(Machine, opwalk.Case):
@@ -136,6 +183,13 @@ class Arm64(Machine, opwalk.Case):
 
 class Amd64(Machine, opwalk.Case):
     arch = "amd64"
+
+
+def load_tests(loader, tests, _):
+    """GUESTS chooses the architectures."""
+    chosen = os.environ.get("GUESTS", " ".join(guest.TRIPLETS)).split()
+    return loader.suiteClass(suite for suite in tests
+                             if all(getattr(test, "arch", None) in chosen for test in suite))
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ EMULATED = {
     "mips": "mips-linux-gnu",
     "mips64el": "mips64el-linux-gnuabi64",
 }
-CRASHED = r"_?_start;.*\bmain;outer;inner;.*raise;.*;handler;crash"
+CRASHED = r"_?_start;.*\bmain;outer;inner;.*(raise|gsignal);.*;handler;crash"
 SPINNING = r"(?!\[truncated\]).*;worker;.*qsort.*;spin"
 
 
