@@ -56,6 +56,10 @@ OPW_INLINE enum opw_end opw_step_signal(const struct opw_arch *arch, struct opw_
 			opw_cursor_set(cursor, reg, value & arch->abi.address_mask);
 	}
 	cursor->known &= ~rule->clobbers;
+	/* A damaged stack pointer that led into the context would make callers of its registers. */
+	value = cursor->regs[arch->abi.sp % OPW_REGS] - base;
+	if (value && value <= layout->regs[arch->abi.sp % OPW_REGS] * size)
+		return OPW_END_BAD_FRAME;
 	return OPW_WALKING;
 }
 
@@ -75,6 +79,11 @@ OPW_INLINE void opw_restore(const struct opw_abi *abi, struct opw_cursor *cursor
 		cursor->known &= ~(1U << reg);
 }
 
+OPW_INLINE bool opw_is_beyond(const struct opw_abi *abi, u64 address, u64 sp)
+{
+	return abi->grows_up ? address > sp : address < sp;
+}
+
 /* Moves to the caller by an OPW_RULE_FRAME. The cursor changes only on OPW_WALKING. */
 OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cursor *cursor,
                                        const struct opw_rule *rule, void *memory)
@@ -87,11 +96,15 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 	if (rule->flags & OPW_ENTRY_IF_ZERO && opw_get(cursor, rule->other_reg, &pc) && !pc)
 		return OPW_END_ENTRY;
 	/* Within a stack, every step moves outward or uses up a register, so it cannot loop. */
-	if ((abi->grows_up ? base > sp : base < sp) && !(rule->flags & OPW_SWITCHES_STACK))
+	if (opw_is_beyond(abi, base, sp) && !(rule->flags & OPW_SWITCHES_STACK))
 		return OPW_END_BAD_FRAME;
-	origin = base;
-	if (rule->flags & OPW_FRAME_SLOTS_FROM_REG)
-		origin = cursor->regs[rule->base_reg % OPW_REGS];
+	/* A damaged frame pointer that leads back into a callee could skip true callers. */
+	origin = cursor->regs[rule->base_reg % OPW_REGS];
+	if (opw_is_beyond(abi, origin, sp) && cursor->is_caller &&
+	    !(rule->flags & OPW_SWITCHES_STACK))
+		return OPW_END_BAD_FRAME;
+	if (!(rule->flags & OPW_FRAME_SLOTS_FROM_REG))
+		origin = base;
 	if (rule->flags & OPW_SAVES_RETURN) {
 		u64 from = rule->flags & (OPW_BASE_LOADED | OPW_BASE_INDEXED) ? base : origin;
 

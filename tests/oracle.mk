@@ -20,7 +20,8 @@ oracle: $(oracle_programs)
 bench-oracle: oracle
 	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/oracle/matrix.py --count 40 --jobs $$(nproc) --stock
 
-TESTS += tests/system/test_import_core.py tests/system/test_meta.py
+TESTS += tests/system/test_import_core.py tests/system/test_meta.py \
+	tests/system/test_oracle.py
 EXTRA_DIST += tests/programs/board-work.c tests/programs/dump-core.c
 
 GUESTS = armhf mipsel arm64 amd64

@@ -205,8 +205,8 @@ enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
 		if (!mapping && cursor->is_caller)
 			mapping = enter_leading_trampoline(space, &arch->abi, cursor);
 		if (!mapping) {
-			/* Where the thread was is a fact. A caller in no mapping is not. */
-			if (!cursor->is_caller)
+			/* Where the thread was is a fact. What the stack says of it is not. */
+			if (!cursor->is_caller && *count == 0)
 				pcs[(*count)++] = cursor->pc;
 			return OPW_END_NO_MAPPING;
 		}

@@ -37,11 +37,11 @@ class Target:
 
 
 class Amd64(Target, opwalk.Case):
-    target, seeds = "amd64", (0, 3)
+    target, seeds = "amd64", (2, 5, 3)
 
 
 class I386(Target, opwalk.Case):
-    target, seeds = "i386", (2,)
+    target, seeds = "i386", (3,)
 
 
 class Armhf(Target, opwalk.Case):
@@ -61,7 +61,7 @@ class Mips64el(Target, opwalk.Case):
 
 
 class Arm64(Target, opwalk.Case):
-    target, seeds = "arm64", (0, 1, 3)
+    target, seeds = "arm64", (1, 2, 3, 4)
 
 
 if __name__ == "__main__":
