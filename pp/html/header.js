@@ -21,33 +21,44 @@ function factsOf(side) {
 	].filter(([, value]) => value);
 }
 
+/**
+ * @param {string} label @param {string[]} values one for each side @param {string} className
+ * @returns {HTMLElement}
+ */
+function figure(label, values, className) {
+	return make('div', 'muted', make('b', className, values.join(' → ')), label);
+}
+
+/** @param {Side[]} sides @returns {HTMLElement[]} */
+function healthOf(sides) {
+	const truncated = sides.map(side => side.truncated / side.samples);
+	// A process has no stack to walk while it execs or exits.
+	const avoidable = sides.map(side => (side.truncated - side.inExecOrExit) / side.samples);
+	const lost = sides.map(side => side.lost / (side.samples + side.lost));
+	/** @param {number[]} shares @returns {string} */
+	const verdict = shares => Math.max(...shares) >= WORRYING_SHARE ? 'bad' : 'plain';
+
+	return [
+		figure('samples', sides.map(side => grouped(side.samples)), 'plain'),
+		figure('truncated', truncated.map(percent), verdict(avoidable)),
+		figure('lost', lost.map(percent), verdict(lost)),
+	];
+}
+
 /** @param {Profile} profile */
 function showHeader({sides, specification}) {
-	const [side] = sides;
+	const [{scope, seconds, start, cpu}] = sides;
 	const inOrder = [...sides].reverse();
-	/** @param {string} id @param {(side: Side) => string} textOf @param {string} className */
-	const figure = (id, textOf, className) => Object.assign(
-		make('div', 'muted', make('b', className, inOrder.map(textOf).join(' → ')), id),
-		{id});
-	/** @param {string} id @param {(side: Side) => number} shareOf */
-	const trouble = (id, shareOf) =>
-		figure(id, each => percent(shareOf(each)),
-	               sides.some(each => shareOf(each) >= WORRYING_SHARE) ? 'bad' : 'good');
-	const title = side.scope.replace(/^command /, '') || 'profile';
+	const title = scope.replace(/^command /, '') || 'profile';
+	const date = start.toLocaleString([], {dateStyle: 'medium', timeStyle: 'short'});
+	const remarks = [specification, ...seconds ? [duration(seconds), date] : [], cpu];
 
 	document.title = `${title} · opwalk`;
 	element('title').textContent = title;
-	element('subtitle').textContent = [
-		specification,
-		...side.seconds ? [duration(side.seconds), side.start.toLocaleString([], {dateStyle: 'medium', timeStyle: 'short'})] : [],
-		side.cpu,
-	].filter(Boolean).join(' · ');
-	element('health').append(
-		figure('samples', ({samples}) => grouped(samples), 'plain'),
-		trouble('truncated', ({truncated, samples}) => truncated / samples),
-		trouble('lost', ({lost, samples}) => lost / (samples + lost)));
-	inOrder.forEach(
-		(each, index) => element('facts').append(
-			make('h2', '', sides.length > 1 ? ['Before', 'After'][index] : 'Recording'),
-			definitions(factsOf(each))));
+	element('subtitle').textContent = remarks.filter(Boolean).join(' · ');
+	element('health').append(...healthOf(inOrder));
+	inOrder.forEach((side, index) => {
+		const heading = sides.length > 1 ? ['Before', 'After'][index] : 'Recording';
+		element('facts').append(make('h2', '', heading), definitions(factsOf(side)));
+	});
 }

@@ -23,6 +23,7 @@ static void encode_health(OpPageData *data, const OpHealth *health)
 {
 	op_page_number(data, health->samples);
 	op_page_number(data, health->truncated);
+	op_page_number(data, health->ends[OPW_END_EXEC_OR_EXIT]);
 	op_page_number(data, health->lost);
 	op_page_number(data, OPW_ENDS - OPW_END_NO_RULE);
 	for (guint end = OPW_END_NO_RULE; end < OPW_ENDS; end++) {

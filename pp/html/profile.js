@@ -77,6 +77,7 @@ function readSide(reader) {
 		seconds: reader.number() / 1e6,
 		samples: reader.number(),
 		truncated: reader.number(),
+		inExecOrExit: reader.number(),
 		lost: reader.number(),
 		truncations: readCauses(),
 		losses: readCauses(),
