@@ -1,5 +1,4 @@
 """Reports damaged sample files, and checks that time and memory grow no faster than the samples."""
-import argparse
 import collections
 import concurrent.futures
 import os
@@ -11,14 +10,15 @@ import sys
 import tempfile
 from typing import Iterator, NamedTuple
 
+import harness
 import made_up
-import opwalk
 
-HEADER_SIZE, TRAILER_SIZE = 96, 16
+HEADER_SIZE, TRAILER_SIZE = 96, 48
+DAMAGED_FILES = 10000
+SMALL_SESSION = 100000
 BLOCKS, BLOCK_SAMPLES = 8, 25
 VIEWS = ("-l", "-c", "--format=folded", "--tree")
 GROWTH = 10
-NOISE = 1.25  # what timing on a busy machine may add to linear growth
 
 
 class Tools:
@@ -82,7 +82,7 @@ def damage(data: bytes, blocks: list[Block], noise: random.Random) -> tuple[byte
 
 
 def report(folder: pathlib.Path, view: str) -> str:
-    return subprocess.run([opwalk.BUILD / "opreport", f"--session-dir={folder}", view], check=True,
+    return subprocess.run([harness.BUILD / "opreport", f"--session-dir={folder}", view], check=True,
                           capture_output=True, text=True, timeout=20).stdout
 
 
@@ -112,54 +112,32 @@ def check_damaged(scratch: pathlib.Path, data: bytes, stacks: collections.Counte
     return ""
 
 
-def stress_damage(scratch: pathlib.Path, files: int, jobs: int) -> bool:
-    data = write_session(scratch / "intact", BLOCKS, BLOCK_SAMPLES).read_bytes()
-    stacks = folded(scratch / "intact")
-    with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
-        faults = list(filter(None, pool.map(lambda seed: check_damaged(scratch, data, stacks, seed), range(files))))
-    print(*faults[:20], f"damaged files: {files}, with a crash, hang or wrong count: {len(faults)}", sep="\n")
-    return not faults
+def damaged_files(bench: harness.Bench) -> None:
+    data = write_session(bench.dir / "intact", BLOCKS, BLOCK_SAMPLES).read_bytes()
+    stacks = folded(bench.dir / "intact")
+    with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        verdicts = pool.map(lambda seed: check_damaged(bench.dir, data, stacks, seed), range(DAMAGED_FILES))
+        faults = list(filter(None, verdicts))
+    for fault in faults[:20]:
+        print(fault, file=sys.stderr)
+    bench.at_most(f"Crashes, hangs and wrong counts in {DAMAGED_FILES} damaged files", len(faults), "", 0)
 
 
-def cost(folder: pathlib.Path, view: str) -> tuple[float, float]:
-    """The least CPU seconds of three runs, and peak megabytes."""
-    runs = []
-    for _ in range(3):
-        # A child of ours would begin with our own peak.
-        done = subprocess.run(["/usr/bin/time", "-f", "%U %S %M", opwalk.BUILD / "opreport", view,
-                               f"--session-dir={folder}"], stdout=subprocess.DEVNULL,
-                              stderr=subprocess.PIPE, text=True, check=True)
-        user, system, kilobytes = map(float, done.stderr.split()[-3:])
-        runs.append((user + system, kilobytes / 1024))
-    return min(runs)
-
-
-def stress_growth(scratch: pathlib.Path, samples: int) -> bool:
-    small, large = scratch / "small", scratch / "large"
-    write_session(small, samples // 2000, 2000)
-    write_session(large, GROWTH * samples // 2000, 2000)
-    is_linear = True
+def growth(bench: harness.Bench) -> None:
+    sizes = {"small": SMALL_SESSION, "large": GROWTH * SMALL_SESSION}
+    # In another process, because a child's peak memory begins as its parent's.
+    with concurrent.futures.ProcessPoolExecutor(1) as pool:
+        for name, samples in sizes.items():
+            pool.submit(write_session, bench.dir / name, samples // 2000, 2000).result()
     for view in VIEWS:
-        (seconds, memory), (more_seconds, more_memory) = cost(small, view), cost(large, view)
-        # time(1) counts in hundredths of a second.
-        fits = more_seconds <= (seconds + 0.01) * GROWTH * NOISE and more_memory <= memory * GROWTH
-        print(f"opreport {view}: {samples} samples {seconds:.2f} s, {memory:.0f} MB; {GROWTH} times as many "
-              f"{more_seconds:.2f} s, {more_memory:.0f} MB: {'linear' if fits else 'MORE THAN LINEAR'}")
-        is_linear &= fits
-    return is_linear
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--files", type=int, default=10000, help="how many damaged files")
-    parser.add_argument("--samples", type=int, default=100000, help="of the smaller session; 0 skips it")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="opwalk-") as name:
-        passed = [stress_damage(pathlib.Path(name), options.files, options.jobs),
-                  not options.samples or stress_growth(pathlib.Path(name), options.samples)]
-    sys.exit(not all(passed))
+        small, large = bench.best(*(["opreport", view, f"--session-dir={name}"] for name in sizes),
+                                  rounds=3, key=lambda cost: cost.cpu)
+        what = f"opreport {view} at {GROWTH} times the samples"
+        bench.at_most(f"{what}: time", large.cpu / small.cpu, "times", GROWTH,
+                      f"{small.cpu:.2f} s to {large.cpu:.2f} s")
+        bench.at_most(f"{what}: memory", large.peak / small.peak, "times", GROWTH,
+                      f"{small.peak / harness.MB:.0f} MB to {large.peak / harness.MB:.0f} MB")
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(harness.main({"damage": damaged_files, "growth": growth}, sys.argv[1:]))

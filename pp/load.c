@@ -276,7 +276,8 @@ static gboolean read_names(OpModel *model, const Input *input, GError **error)
 
 	if (!reader)
 		return FALSE;
-	op_reader_limit(reader, 0, 0);
+	op_reader_limit(reader, input->hull.from, input->hull.to);
+	op_reader_skip_samples(reader);
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
 		OpSymbols *symbols = NULL;
 

@@ -2,7 +2,7 @@ check_PROGRAMS += tests/unit/sample-files tests/unit/sessions
 TESTS += tests/system/test_import_oprofile.py tests/system/test_import_perf.py \
 	tests/system/test_oparchive.py tests/system/test_stored_session.py
 EXTRA_DIST += tests/data/oprofile-session.tar.gz tests/programs/bare-split.c
-EXTRA_DIST += tests/data/session-v1 bench/stress_files.py
+EXTRA_DIST += tests/data/session-v1
 
 .PHONY: stress-files
 stress-files: opreport$(EXEEXT) tests/tools/make-session$(EXEEXT)

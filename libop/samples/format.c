@@ -53,17 +53,28 @@ gboolean op_format_open_header(OpBlockHeader *header)
 	return intact;
 }
 
-OpBlockTrailer op_format_seal_trailer(guint64 samples_after)
+static void swap_trailer(OpBlockTrailer *trailer)
 {
-	guint64 stored = GUINT64_TO_LE(samples_after);
+	trailer->samples = GUINT64_TO_LE(trailer->samples);
+	trailer->run_start = GUINT64_TO_LE(trailer->run_start);
+	trailer->first_time = GUINT64_TO_LE(trailer->first_time);
+	trailer->last_time = GUINT64_TO_LE(trailer->last_time);
+	trailer->generated_names = GUINT64_TO_LE(trailer->generated_names);
+}
 
-	return (OpBlockTrailer){ stored, stored_checksum(&stored, sizeof(stored)) };
+void op_format_seal_trailer(OpBlockTrailer *trailer)
+{
+	swap_trailer(trailer);
+	trailer->checksum = stored_checksum(trailer, offsetof(OpBlockTrailer, checksum));
 }
 
 gboolean op_format_open_trailer(OpBlockTrailer *trailer)
 {
-	trailer->samples_after = GUINT64_FROM_LE(trailer->samples_after);
-	return trailer->checksum == op_format_seal_trailer(trailer->samples_after).checksum;
+	gboolean intact =
+		trailer->checksum == stored_checksum(trailer, offsetof(OpBlockTrailer, checksum));
+
+	swap_trailer(trailer);
+	return intact;
 }
 
 guint64 op_format_block_size(const OpBlockHeader *header)

@@ -49,12 +49,19 @@ typedef struct {
 } OpBlockHeader;
 G_STATIC_ASSERT(sizeof(OpBlockHeader) == 96);
 
-/* Gives the count when the last header of a file is damaged. */
+/*
+ * Sums up the file so far. The last one lets a reader pass over the file, and gives the count
+ * when the last header is damaged.
+ */
 typedef struct {
-	guint64 samples_after;
-	guint64 checksum;
+	guint64 samples;
+	guint64 run_start;
+	guint64 first_time;
+	guint64 last_time;
+	guint64 generated_names; /* of OP_IMAGE_ANON, which earlier files may need */
+	guint64 checksum;        /* of the rest */
 } OpBlockTrailer;
-G_STATIC_ASSERT(sizeof(OpBlockTrailer) == 16);
+G_STATIC_ASSERT(sizeof(OpBlockTrailer) == 48);
 
 /*
  * A wide number is split: its low byte, which is noise, goes to the _LOW column that follows, so
@@ -115,7 +122,7 @@ static inline guint64 op_unzigzag(guint64 number)
 /* These turn a structure in host order into its stored form, checksum and all, and back. */
 void op_format_seal_header(OpBlockHeader *header);
 gboolean op_format_open_header(OpBlockHeader *header);
-OpBlockTrailer op_format_seal_trailer(guint64 samples_after);
+void op_format_seal_trailer(OpBlockTrailer *trailer);
 gboolean op_format_open_trailer(OpBlockTrailer *trailer);
 
 guint64 op_format_checksum(const void *data, gsize size);

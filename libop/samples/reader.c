@@ -18,6 +18,7 @@ struct OpReader {
 	guint64 total_bytes;
 	guint64 finished_bytes;
 	guint64 from, to;
+	gboolean skips_samples;
 	OpScan scan;
 	gboolean found_block;
 	guint32 claimed_version;
@@ -84,23 +85,33 @@ void op_reader_free(OpReader *reader)
 	g_free(reader);
 }
 
+static void widen(guint64 *start, guint64 *end, guint64 run_start, guint64 last_time)
+{
+	*start = MIN(*start, run_start);
+	*end = MAX(*end, last_time);
+}
+
 gboolean op_reader_span(OpReader *reader, guint64 *start, guint64 *end)
 {
 	OpDamage ignored = { 0 };
-	gboolean found = FALSE;
 
-	*start = *end = 0;
+	*start = G_MAXUINT64;
+	*end = 0;
 	list_files(reader);
 	for (guint i = 0; i < reader->names->len; i++) {
 		g_auto(OpFd) fd = op_files_open_regular(reader->directory, reader->names->pdata[i]);
 		OpScan scan = { .fd = fd, .damage = &ignored };
+		OpBlockTrailer summary;
 
-		while (fd >= 0 && op_scan_next(&scan, NULL) == OP_READ_BLOCK) {
-			*start = found ? MIN(*start, scan.header.run_start) : scan.header.run_start;
-			*end = MAX(*end, scan.header.last_time);
-			found = TRUE;
+		if (op_scan_summary(&scan, &summary)) {
+			widen(start, end, summary.run_start, summary.last_time);
+			continue;
 		}
+		while (op_scan_next(&scan, NULL) == OP_READ_BLOCK)
+			widen(start, end, scan.header.run_start, scan.header.last_time);
 	}
+	gboolean found = *start != G_MAXUINT64;
+	*start = MIN(*start, *end);
 	return found;
 }
 
@@ -108,6 +119,11 @@ void op_reader_limit(OpReader *reader, guint64 from, guint64 to)
 {
 	reader->from = from;
 	reader->to = to;
+}
+
+void op_reader_skip_samples(OpReader *reader)
+{
+	reader->skips_samples = TRUE;
 }
 
 /* Gives a cursor that has overrun if the section is damaged. */
@@ -134,7 +150,7 @@ static gboolean load_section(OpReader *reader, guint section, OpBytes *bytes, GE
 static OpReadResult load_block(OpReader *reader, GError **error)
 {
 	const OpBlockHeader *header = &reader->scan.header;
-	gboolean wanted = reader->from < reader->to && header->last_time >= reader->from &&
+	gboolean wanted = !reader->skips_samples && header->last_time >= reader->from &&
 	                  header->first_time < reader->to;
 	OpBytes bytes;
 
@@ -177,6 +193,17 @@ static OpReadResult next_in_file(OpReader *reader, GError **error)
 	return result;
 }
 
+static gboolean can_pass_over(OpReader *reader)
+{
+	OpBlockTrailer summary;
+
+	if (op_files_is_held(reader->scan.fd) || !op_scan_summary(&reader->scan, &summary) ||
+	    summary.samples == 0)
+		return FALSE;
+	return summary.last_time < reader->from ||
+	       (summary.first_time >= reader->to && summary.generated_names == 0);
+}
+
 static gboolean open_next_file(OpReader *reader, GError **error)
 {
 	const char *name = reader->names->pdata[reader->next_name++];
@@ -184,6 +211,10 @@ static gboolean open_next_file(OpReader *reader, GError **error)
 	reader->finished_bytes += reader->scan.size;
 	op_fd_close(&reader->scan.fd);
 	reader->scan = (OpScan){ op_files_open_regular(reader->directory, name), &reader->damage };
+	if (reader->scan.fd >= 0 && can_pass_over(reader)) {
+		reader->scan.position = reader->scan.size;
+		reader->found_block = TRUE;
+	}
 	/* A file may be pruned or reset under us. */
 	if (reader->scan.fd >= 0 || errno == ENOENT)
 		return TRUE;

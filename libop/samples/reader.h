@@ -51,10 +51,12 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpReader, op_reader_free)
 gboolean op_reader_span(OpReader *reader, guint64 *start, guint64 *end);
 
 /*
- * Skips files and blocks whose samples all lie outside [from, to), but for their names: such a
- * block comes with no samples and an empty tally. An empty range reads names alone, cheaply.
+ * Skips files and blocks whose samples all lie outside [from, to), but for names that the others
+ * may need: such a block comes with no samples and an empty tally.
  */
 void op_reader_limit(OpReader *reader, guint64 from, guint64 to);
+/* Reads names alone, which is cheap. */
+void op_reader_skip_samples(OpReader *reader);
 
 OpReadResult op_reader_next(OpReader *reader, const OpBlock **block, GError **error);
 const OpDamage *op_reader_damage(const OpReader *reader);

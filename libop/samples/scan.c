@@ -19,6 +19,13 @@ static gboolean read_header(OpScan *scan, guint64 position, OpBlockHeader *heade
 	return FALSE;
 }
 
+static gboolean read_trailer(const OpScan *scan, OpBlockTrailer *trailer)
+{
+	return pread(scan->fd, trailer, sizeof(*trailer), scan->size - sizeof(*trailer)) ==
+	               sizeof(*trailer) &&
+	       op_format_open_trailer(trailer);
+}
+
 static void note_damage(OpScan *scan)
 {
 	scan->damage->parts += !scan->in_damage;
@@ -61,10 +68,8 @@ static gboolean resynchronize(OpScan *scan, GError **error)
 		scan->position += last + 1 - window;
 	}
 	scan->position = MAX(scan->position, scan->size);
-	if (pread(scan->fd, &trailer, sizeof(trailer), scan->size - sizeof(trailer)) ==
-	            sizeof(trailer) &&
-	    op_format_open_trailer(&trailer))
-		lose_up_to(scan, trailer.samples_after);
+	if (read_trailer(scan, &trailer))
+		lose_up_to(scan, trailer.samples);
 	return TRUE;
 }
 
@@ -119,6 +124,14 @@ static gboolean refresh_size(OpScan *scan, GError **error)
 		return op_fail_errno(error, "cannot be read");
 	scan->size = status.st_size;
 	return TRUE;
+}
+
+gboolean op_scan_summary(OpScan *scan, OpBlockTrailer *summary)
+{
+	OpBlockHeader first;
+
+	return refresh_size(scan, NULL) && read_header(scan, 0, &first) &&
+	       check_header(&first, NULL) && read_trailer(scan, summary);
 }
 
 OpReadResult op_scan_next(OpScan *scan, GError **error)

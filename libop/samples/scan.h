@@ -17,6 +17,9 @@ typedef struct {
 	guint64 start, end;      /* likewise */
 } OpScan;
 
+/* Reads the last trailer. FALSE if either end of the file is torn, damaged or foreign. */
+gboolean op_scan_summary(OpScan *scan, OpBlockTrailer *summary);
+
 /* Moves to the next block that has an intact header and lies wholly in the file. */
 OpReadResult op_scan_next(OpScan *scan, GError **error);
 

@@ -24,10 +24,16 @@ typedef struct {
 	guint32 count;
 } List;
 
+typedef struct {
+	guint64 hash; /* tells images apart from block to block */
+	gboolean is_generated;
+} ImageMark;
+
 struct OpWriter {
 	int fd;
 	guint64 file_size;
-	guint64 file_samples;
+	OpBlockTrailer summary;  /* of what the file holds */
+	guint64 generated_names; /* in the block */
 	GString *run;
 	guint64 run_start;
 	guint event_count;
@@ -36,8 +42,8 @@ struct OpWriter {
 	List images, threads, names;
 	GHashTable *image_numbers;  /* stored form to number plus 1 */
 	GHashTable *thread_numbers; /* likewise */
-	GArray *image_hashes;       /* what tells images apart from block to block */
-	OpTable names_in_file;      /* by hash */
+	GArray *image_marks;
+	OpTable names_in_file; /* by hash */
 	OpTally tally;
 	OpColumns columns;
 	GString *scratch;
@@ -71,7 +77,7 @@ OpWriter *op_writer_new(const OpRunInfo *run)
 	writer->scratch = g_string_new(NULL);
 	writer->image_numbers = new_numbers();
 	writer->thread_numbers = new_numbers();
-	writer->image_hashes = g_array_new(FALSE, FALSE, sizeof(guint64));
+	writer->image_marks = g_array_new(FALSE, FALSE, sizeof(ImageMark));
 	op_columns_init(&writer->columns);
 	writer->compressor = ZSTD_createCCtx();
 	return writer;
@@ -89,7 +95,7 @@ void op_writer_free(OpWriter *writer)
 	free_string(writer->scratch);
 	g_hash_table_unref(writer->image_numbers);
 	g_hash_table_unref(writer->thread_numbers);
-	g_array_unref(writer->image_hashes);
+	g_array_unref(writer->image_marks);
 	op_table_clear(&writer->names_in_file);
 	op_columns_clear(&writer->columns);
 	ZSTD_freeCCtx(writer->compressor);
@@ -108,7 +114,9 @@ gboolean op_writer_set_directory(OpWriter *writer, int directory, GError **error
 		return op_fail_errno(error, "cannot create a sample file");
 	op_fd_close(&writer->fd);
 	writer->fd = g_steal_fd(&fd);
-	writer->file_size = writer->file_samples = 0;
+	writer->file_size = 0;
+	writer->summary =
+		(OpBlockTrailer){ .run_start = writer->run_start, .first_time = G_MAXUINT64 };
 	op_table_empty(&writer->names_in_file);
 	return TRUE;
 }
@@ -136,10 +144,11 @@ guint32 op_writer_image(OpWriter *writer, const OpImageInfo *image)
 
 	op_put_image(entry, image);
 	guint32 number = intern(&writer->images, writer->image_numbers, entry);
-	if (number == writer->image_hashes->len) {
-		guint64 hash = op_format_checksum(entry->str, entry->len);
+	if (number == writer->image_marks->len) {
+		ImageMark mark = { op_format_checksum(entry->str, entry->len),
+			           image->kind == OP_IMAGE_ANON };
 
-		g_array_append_val(writer->image_hashes, hash);
+		g_array_append_val(writer->image_marks, mark);
 	}
 	return number;
 }
@@ -158,7 +167,7 @@ void op_writer_add(OpWriter *writer, const OpSample *sample, const OpFrame *fram
 void op_writer_name(OpWriter *writer, guint32 image, const OpName *name)
 {
 	GString *entry = g_string_truncate(writer->scratch, 0);
-	guint64 image_hash = g_array_index(writer->image_hashes, guint64, image);
+	const ImageMark *mark = &g_array_index(writer->image_marks, ImageMark, image);
 
 	op_put_number(entry, name->offset);
 	op_put_number(entry, name->size);
@@ -167,13 +176,14 @@ void op_writer_name(OpWriter *writer, guint32 image, const OpName *name)
 		op_table_empty(&writer->names_in_file);
 	guint32 *stored =
 		op_table_claim(&writer->names_in_file,
-	                       op_format_checksum(entry->str, entry->len) ^ image_hash, image_hash);
+	                       op_format_checksum(entry->str, entry->len) ^ mark->hash, mark->hash);
 	if (*stored)
 		return;
 	*stored = TRUE;
 	op_put_number(writer->names.bytes, image);
 	g_string_append_len(writer->names.bytes, entry->str, entry->len);
 	writer->names.count++;
+	writer->generated_names += mark->is_generated;
 }
 
 OpTally *op_writer_tally(OpWriter *writer)
@@ -256,7 +266,7 @@ static gboolean put_samples(OpWriter *writer, GString *block, OpSectionHeader *s
 	       put_section(writer, block, section, parts, G_N_ELEMENTS(parts));
 }
 
-static gboolean build_block(OpWriter *writer, GString *block)
+static gboolean build_block(OpWriter *writer, GString *block, OpBlockTrailer *summary)
 {
 	const OpColumns *columns = &writer->columns;
 	OpBlockHeader header = {
@@ -265,11 +275,16 @@ static gboolean build_block(OpWriter *writer, GString *block)
 		.run_start = writer->run_start,
 		.first_time = columns->sample_count ? columns->first_time : writer->latest_time,
 		.last_time = columns->sample_count ? columns->last_time : writer->latest_time,
-		.samples_before = writer->file_samples,
+		.samples_before = summary->samples,
 		.samples = columns->counted,
 	};
-	OpBlockTrailer trailer = op_format_seal_trailer(header.samples_before + header.samples);
 
+	summary->samples += header.samples;
+	summary->first_time = MIN(summary->first_time, header.first_time);
+	summary->last_time = MAX(summary->last_time, header.last_time);
+	summary->generated_names += writer->generated_names;
+	OpBlockTrailer trailer = *summary;
+	op_format_seal_trailer(&trailer);
 	g_string_set_size(block, sizeof(header));
 	if (!put_catalog(writer, block, &header.sections[OP_SECTION_CATALOG]) ||
 	    !put_samples(writer, block, &header.sections[OP_SECTION_SAMPLES]))
@@ -296,8 +311,9 @@ static gboolean append(OpWriter *writer, const GString *block, gboolean sync)
 static gboolean write_block(OpWriter *writer, gboolean sync, GError **error)
 {
 	g_autoptr(GString) block = g_string_new(NULL);
+	OpBlockTrailer summary = writer->summary;
 
-	if (!build_block(writer, block))
+	if (!build_block(writer, block, &summary))
 		return op_fail(error, "cannot write samples: the block is too large");
 	if (!append(writer, block, sync)) {
 		op_fail_errno(error, "cannot write samples");
@@ -306,7 +322,7 @@ static gboolean write_block(OpWriter *writer, gboolean sync, GError **error)
 		return FALSE;
 	}
 	writer->file_size += block->len;
-	writer->file_samples += writer->columns.counted;
+	writer->summary = summary;
 	return TRUE;
 }
 
@@ -320,8 +336,9 @@ static void empty_catalog(OpWriter *writer)
 {
 	empty_list(&writer->images);
 	empty_list(&writer->names);
+	writer->generated_names = 0;
 	g_hash_table_remove_all(writer->image_numbers);
-	g_array_set_size(writer->image_hashes, 0);
+	g_array_set_size(writer->image_marks, 0);
 }
 
 static gboolean holds_anything(const OpWriter *writer)

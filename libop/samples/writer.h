@@ -28,8 +28,9 @@ guint32 op_writer_thread(OpWriter *writer, const OpThread *thread);
 void op_writer_add(OpWriter *writer, const OpSample *sample, const OpFrame *frames, guint count);
 
 /*
- * A name may come before or after its samples, in the same file or, for the same image, in any
- * other of the session. Repeating one is cheap: it is stored once in each file.
+ * A name may come before or after its samples, in the same file. It may also come in a later file,
+ * if it is of generated code or that file has no samples. Repeating one is cheap: it is stored
+ * once in each file.
  */
 void op_writer_name(OpWriter *writer, guint32 image, const OpName *name);
 

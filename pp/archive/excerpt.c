@@ -148,7 +148,7 @@ static gboolean add_names_of(OpExcerpt *excerpt, const OpSource *source, GHashTa
 
 	if (!reader)
 		return FALSE;
-	op_reader_limit(reader, 0, 0);
+	op_reader_skip_samples(reader);
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
 		if (!copy_names(excerpt, source, block, wanted, error))
 			return FALSE;

@@ -52,7 +52,8 @@ void fuzz_sample_block(OpBytes input)
 	append_section(block, &header.sections[OP_SECTION_CATALOG],
 	               op_bytes_slice(&input, op_bytes_uint(&input, 2)));
 	append_section(block, &header.sections[OP_SECTION_SAMPLES], input);
-	OpBlockTrailer trailer = op_format_seal_trailer(header.samples);
+	OpBlockTrailer trailer = { header.samples, .last_time = header.last_time };
+	op_format_seal_trailer(&trailer);
 	op_format_seal_header(&header);
 	g_byte_array_prepend(block, (guint8 *)&header, sizeof(header));
 	g_byte_array_append(block, (guint8 *)&trailer, sizeof(trailer));

@@ -339,6 +339,30 @@ static void limit_skips_samples_but_not_names(void **state)
 	assert_int_equal(read.names, BLOCKS);
 }
 
+static void limit_passes_over_files_but_for_later_names_of_generated_code(void **state)
+{
+	g_autoptr(OpWriter) writer = open_writer(*state);
+	g_auto(OpFd) directory = open(*state, O_RDONLY | O_DIRECTORY);
+	g_autoptr(GRand) random = g_rand_new_with_seed(10);
+	g_autoptr(GPtrArray) written = g_ptr_array_new_with_free_func(g_free);
+	const OpImageInfo generated = { OP_IMAGE_ANON, .path = "anon" };
+
+	for (guint i = 0; i < BLOCKS; i++) {
+		add_block(writer, random, i, written);
+		if (i == 0 || i == 4)
+			op_writer_name(writer, op_writer_image(writer, &generated),
+			               &(OpName){ 1, 1, "late" });
+		assert_true(op_writer_flush(writer, FALSE, NULL));
+		assert_true(op_writer_set_directory(writer, directory, NULL));
+	}
+	g_autoptr(OpReader) reader = op_reader_open(*state, NULL);
+	op_reader_limit(reader, START + 2000000000, START + 3000000000);
+	g_auto(Contents) read = read_on(reader, NULL);
+	assert_int_equal(read.samples->len, BLOCK_SAMPLES);
+	assert_int_equal(read.names, 1 + 2);
+	assert_int_equal(read.damage.parts, 0);
+}
+
 static void names_are_found_behind_a_skipped_block_that_lost_bytes(void **state)
 {
 	g_autoptr(OpWriter) writer = open_writer(*state);
@@ -353,7 +377,7 @@ static void names_are_found_behind_a_skipped_block_that_lost_bytes(void **state)
 	save_file(*state, file->data, file->len);
 
 	g_autoptr(OpReader) reader = op_reader_open(*state, NULL);
-	op_reader_limit(reader, 0, 0);
+	op_reader_skip_samples(reader);
 	g_auto(Contents) read = read_on(reader, NULL);
 	assert_int_equal(read.names, 1);
 }
@@ -416,6 +440,7 @@ int main(void)
 		scratch_test(repeated_blocks_count_once),
 		scratch_test(tail_is_damage_only_once_its_writer_is_gone),
 		scratch_test(limit_skips_samples_but_not_names),
+		scratch_test(limit_passes_over_files_but_for_later_names_of_generated_code),
 		scratch_test(names_are_found_behind_a_skipped_block_that_lost_bytes),
 		scratch_test(full_disk_keeps_the_file_and_counts_the_loss),
 		scratch_test(foreign_files_are_refused_by_name),

@@ -215,7 +215,10 @@ static void a_full_shelf_drops_what_was_unused_longest(void **state)
 
 static int use_own_cache(void **state)
 {
-	return scratch_make(state) == 0 && g_setenv("XDG_CACHE_HOME", *state, TRUE) ? 0 : -1;
+	return scratch_make(state) == 0 && g_setenv("XDG_CACHE_HOME", *state, TRUE) &&
+	                       g_setenv("HOME", *state, TRUE)
+	               ? 0
+	               : -1;
 }
 
 int main(void)
