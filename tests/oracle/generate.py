@@ -47,7 +47,8 @@ int main(int argc, char **argv)
 \tfor (u round = 0; round < %(rounds)d; round++) {
 %(calls)s
 \t}
-\tfinish(x);
+\tif (sink != 1) finish(x); /* if main never returned, Clang for ARM would not save lr */
+\treturn 0;
 }
 """
 

@@ -120,7 +120,8 @@ static gboolean block_transfer(ArmDecoding *decoding, guint32 word)
 
 	op_arm_transfer_many(decoding, BIT(20), RN, word & 0xffff, first,
 	                     BIT(21) ? (BIT(23) ? size : -size) : 0);
-	return size && RN != ARM_PC;
+	/* The forms that reach another mode's registers have no place in a function. */
+	return size && RN != ARM_PC && !BIT(22);
 }
 
 static guint64 branch_target(const ArmDecoding *decoding, guint32 word)
@@ -138,8 +139,12 @@ static gboolean unconditional(ArmDecoding *decoding, guint32 word)
 	else if (kind == 4 && !BIT(20))
 		op_arm_vector_transfer(decoding, word);
 	else if (kind >= 0xc)
-		op_arm_coprocessor(decoding, word);
-	return kind != 0 && kind != 8 && kind != 9 && kind != 0xf;
+		return kind != 0xf && op_arm_coprocessor(decoding, word);
+	else if (kind >= 4 && kind <= 7) /* preloads and barriers */
+		return RD == ARM_PC;
+	else if (kind == 1) /* cps, setend */
+		return arm_bits(word, 23, 20) == 0 && arm_bits(word, 15, 10) == 0;
+	return kind != 0 && kind != 8 && kind != 9;
 }
 
 static guint8 flags_of(const ArmDecoding *decoding, guint32 word)
@@ -193,10 +198,9 @@ static gboolean conditional(ArmDecoding *decoding, guint32 word)
 		              branch_target(decoding, word), ARM_MODE_ARM);
 		return TRUE;
 	default:
-		if (arm_bits(word, 27, 24) == 0xf)
-			decoding->insn->flow = OP_FLOW_SYSCALL;
-		else
-			op_arm_coprocessor(decoding, word);
+		if (arm_bits(word, 27, 24) != 0xf)
+			return op_arm_coprocessor(decoding, word);
+		decoding->insn->flow = OP_FLOW_SYSCALL;
 		return TRUE;
 	}
 }
@@ -206,9 +210,13 @@ gboolean op_arm_decode(ArmDecoding *decoding, guint32 word)
 	OpInsn *insn = decoding->insn;
 
 	insn->size = 4;
+	if (arm_bits(word, 31, 28) != 0xe)
+		insn->flags |= OP_INSN_UNLIKELY;
 	if (arm_bits(word, 31, 28) == 0xf)
 		return unconditional(decoding, word);
 	op_arm_condition(decoding, arm_bits(word, 31, 28));
+	if (insn->predicate)
+		insn->flags |= OP_INSN_NEEDS_FLAGS;
 	insn->flags |= flags_of(decoding, word);
 	if (!conditional(decoding, word))
 		return FALSE;

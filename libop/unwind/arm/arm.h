@@ -58,6 +58,7 @@ static inline guint32 arm_rotate(guint32 value, guint right)
 
 /* Reads 2 or 4 bytes of code; 0 if there are none. */
 guint32 op_arm_code(OpTarget *target, guint64 address, guint size);
+guint32 op_arm_data(OpTarget *target, guint64 address);
 
 void op_arm_condition(ArmDecoding *decoding, guint condition);
 void op_arm_branch(ArmDecoding *decoding, OpFlowKind flow, guint64 target, guint mode);
@@ -70,7 +71,7 @@ void op_arm_transfer(ArmDecoding *decoding, const ArmTransfer *transfer);
 /* `first` is the offset from `base` of the lowest register, and `step` what is written back. */
 void op_arm_transfer_many(ArmDecoding *decoding, gboolean is_load, guint base, guint32 list,
                           gint32 first, gint32 step);
-void op_arm_coprocessor(ArmDecoding *decoding, guint32 word);
+gboolean op_arm_coprocessor(ArmDecoding *decoding, guint32 word);
 void op_arm_vector_transfer(ArmDecoding *decoding, guint32 word);
 void op_arm_jump_to_register(ArmDecoding *decoding, guint reg, OpFlowKind otherwise);
 
@@ -83,6 +84,9 @@ void op_arm_refine_jump(ArmDecoding *decoding, guint32 word);
 void op_thumb_refine_jump(ArmDecoding *decoding, guint32 word);
 /* Returns the number of cases that the range check before a Thumb table allows, or 0. */
 guint op_thumb_case_count(const ArmDecoding *decoding, guint index_reg);
+
+/* Whether `address` is the PLT entry of a standard function that does not return. */
+gboolean op_arm_stub_never_returns(OpTarget *target, guint64 address);
 
 /* The rules of function bodies, from .ARM.exidx. */
 extern const OpRuleSource op_source_exidx;

@@ -33,10 +33,15 @@ static gboolean follows_call(OpTarget *target, guint64 address)
 	                            is_call(target, address - 4, 4, ARM_MODE_ARM));
 }
 
+/* CFI only advises the analysis of the code, because Clang leaves it out for epilogues. */
+static const OpRuleSource *const tables[] = { &op_source_eh_frame, &op_source_debug_frame,
+	                                      &op_source_exidx, NULL };
+
 static const OpDecoder decoder = {
 	.decode = decode,
 	.list_starts = op_exidx_list_starts,
-	.body_source = &op_source_exidx,
+	.tables = tables,
+	.stub_never_returns = op_arm_stub_never_returns,
 	.call_clobbers = 0xf | 1 << ARM_IP,
 	/* The PLT's header pushes lr before it jumps to the lazy binder. */
 	.conventions = { { 0, ARM_LR }, { -4, OPW_NO_REG } },
@@ -50,19 +55,13 @@ static void *open_flow(OpTarget *target)
 	return op_flow_open(target, &decoder);
 }
 
-static void exidx_call_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
-                             guint64 end, GArray *spans)
-{
-	op_spans_at_calls(target, &op_source_exidx, start, end, spans);
-}
-
 static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
-static const OpRuleSource exidx_at_calls = { .spans = exidx_call_spans };
 
-/* The code comes before CFI, which Clang leaves out for epilogues. */
 static const OpRuleSource *const sources[] = {
-	&op_source_go,          &op_source_trampolines, &flow, &op_source_eh_frame,
-	&op_source_debug_frame, &exidx_at_calls,        NULL,
+	&op_source_go,
+	&op_source_trampolines,
+	&flow,
+	NULL,
 };
 
 /* Each is "mov r7, #number; svc": the C libraries' in ARM and Thumb, and the kernel's. */

@@ -18,17 +18,9 @@ typedef struct {
 	gint64 saved[16];
 } Frame;
 
-static guint32 read_word(OpTarget *target, guint64 address)
-{
-	guint8 buffer[4];
-	OpBytes bytes = op_target_read(target, address, buffer, sizeof(buffer));
-
-	return op_bytes_uint(&bytes, 4);
-}
-
 static guint64 read_place(OpTarget *target, guint64 address)
 {
-	return (address + op_sign_extend(read_word(target, address), 31)) & G_MAXUINT32;
+	return (address + op_sign_extend(op_arm_data(target, address), 31)) & G_MAXUINT32;
 }
 
 static void *exidx_open(OpTarget *target)
@@ -50,18 +42,18 @@ static guint64 entry_start(OpTarget *target, const GElf_Phdr *table, guint index
 static OpBytes read_instructions(OpTarget *target, guint64 entry, guint32 words[MAX_WORDS])
 {
 	guint64 address = entry + 4;
-	guint32 first = read_word(target, address);
+	guint32 first = op_arm_data(target, address);
 	guint count = 1, skip = 1;
 
 	if (first == CANNOT_UNWIND)
 		return op_bytes(NULL, 0, FALSE);
 	if (!(first & COMPACT)) {
 		address = read_place(target, address);
-		first = read_word(target, address);
+		first = op_arm_data(target, address);
 	}
 	if (!(first & COMPACT)) { /* the GNU personality routines share this layout */
 		address += 4;
-		count += read_word(target, address) >> 24;
+		count += op_arm_data(target, address) >> 24;
 	} else if (first >> 24 != COMPACT >> 24) {
 		count += arm_bits(first, 23, 16);
 		skip = 2;
@@ -69,7 +61,7 @@ static OpBytes read_instructions(OpTarget *target, guint64 entry, guint32 words[
 	if (count > MAX_WORDS || first >> 24 > (COMPACT >> 24) + 2)
 		return op_bytes(NULL, 0, FALSE);
 	for (guint i = 0; i < count; i++)
-		words[i] = GUINT32_TO_BE(read_word(target, address + 4 * i));
+		words[i] = GUINT32_TO_BE(op_arm_data(target, address + 4 * i));
 	return op_bytes((guint8 *)words + skip, 4 * count - skip, TRUE);
 }
 
@@ -176,7 +168,8 @@ void op_exidx_list_starts(OpTarget *target, GArray *starts)
 	const GElf_Phdr *table = op_target_state(target, &op_source_exidx);
 
 	for (guint index = 0; table && index < entry_count(table); index++) {
-		guint32 data = read_word(target, table->p_vaddr + (guint64)index * ENTRY_SIZE + 4);
+		guint32 data =
+			op_arm_data(target, table->p_vaddr + (guint64)index * ENTRY_SIZE + 4);
 		guint64 start = entry_start(target, table, index);
 
 		if (!data)

@@ -11,6 +11,14 @@ guint32 op_arm_code(OpTarget *target, guint64 address, guint size)
 	return op_bytes_uint(&bytes, size);
 }
 
+guint32 op_arm_data(OpTarget *target, guint64 address)
+{
+	guint8 buffer[4];
+	OpBytes bytes = op_target_read(target, address, buffer, sizeof(buffer));
+
+	return op_bytes_uint(&bytes, 4);
+}
+
 void op_arm_condition(ArmDecoding *decoding, guint condition)
 {
 	static const guint8 tests_zero[16] = { OP_INSN_IF_ZERO, OP_INSN_IF_NONZERO };
@@ -90,16 +98,14 @@ void op_arm_with_register(ArmDecoding *decoding, ArmOperation operation, guint r
 static void load_literal(ArmDecoding *decoding, const ArmTransfer *transfer)
 {
 	OpInsn *insn = decoding->insn;
-	guint8 buffer[4];
 
 	insn->data = decoding->pc + transfer->offset;
 	insn->data_size = transfer->size;
 	if (transfer->reg == ARM_PC) {
 		insn->flow = OP_FLOW_LEAVE;
 	} else if (transfer->size == 4) {
-		OpBytes literal = op_target_read(decoding->target, insn->data, buffer, 4);
-
-		op_insn_effect(insn, OP_EFFECT_SET, transfer->reg, 0, op_bytes_int(&literal, 4));
+		op_insn_effect(insn, OP_EFFECT_SET, transfer->reg, 0,
+		               (gint32)op_arm_data(decoding->target, insn->data));
 	} else {
 		op_arm_clobber(decoding, transfer->reg);
 		if (transfer->size == 8)
@@ -168,7 +174,7 @@ void op_arm_transfer_many(ArmDecoding *decoding, gboolean is_load, guint base, g
 		decoding->insn->flow = OP_FLOW_RETURN;
 }
 
-void op_arm_coprocessor(ArmDecoding *decoding, guint32 word)
+gboolean op_arm_coprocessor(ArmDecoding *decoding, guint32 word)
 {
 	guint base = arm_bits(word, 19, 16), reg = arm_bits(word, 15, 12);
 	gint32 offset = arm_bits(word, 7, 0) * (arm_bits(word, 23, 23) ? 4 : -4);
@@ -179,8 +185,8 @@ void op_arm_coprocessor(ArmDecoding *decoding, guint32 word)
 			decoding->insn->flags |= OP_INSN_SETS_FLAGS;
 		else if (is_load && arm_bits(word, 4, 4))
 			op_arm_clobber(decoding, reg);
-	} else if (arm_bits(word, 25, 25)) {
-		return;
+	} else if (arm_bits(word, 25, 25)) { /* Thumb's vector operations */
+		return TRUE;
 	} else if (arm_bits(word, 24, 21) == 2) {
 		decoding->insn->clobbers |= is_load ? 1U << base | 1U << reg : 0;
 	} else if (arm_bits(word, 21, 21)) {
@@ -189,6 +195,7 @@ void op_arm_coprocessor(ArmDecoding *decoding, guint32 word)
 		decoding->insn->data = decoding->pc + offset;
 		decoding->insn->data_size = arm_bits(word, 8, 8) ? 8 : 4;
 	}
+	return arm_bits(word, 11, 8) < 3 || arm_bits(word, 11, 8) > 7; /* no such units exist */
 }
 
 void op_arm_vector_transfer(ArmDecoding *decoding, guint32 word)

@@ -154,14 +154,17 @@ void op_thumb_refine_jump(ArmDecoding *decoding, guint32 word)
 {
 	OpInsn *insn = decoding->insn;
 	guint64 table = (decoding->address + insn->size + 3) & -(guint64)4;
+	gboolean follows_add = before(decoding, 2, 2) >> 8 == 0x44;
 
+	if (insn->flow == OP_FLOW_RETURN && !follows_add)
+		return;
 	if (!thumb_points_at(decoding, table)) {
 		if (insn->flow == OP_FLOW_TAIL && sets_thumb_bit(decoding, insn->target_reg))
 			insn->flow = OP_FLOW_INDIRECT;
 	} else if (is_table_load(word)) {
 		use_table(decoding,
 		          (OpJumpTable){ table, 0, op_thumb_case_count(decoding, word & 15), 4 });
-	} else if (insn->flow == OP_FLOW_TAIL && is_table_load(wide_before(decoding, 6))) {
+	} else if (follows_add && is_table_load(wide_before(decoding, 6))) {
 		use_table(decoding, (OpJumpTable){ table, table,
 		                                   op_thumb_case_count(
 							   decoding, wide_before(decoding, 6) & 15),

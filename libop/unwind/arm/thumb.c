@@ -216,7 +216,8 @@ gboolean op_thumb_decode(ArmDecoding *decoding, OpBytes code, guint mode)
 		insn->flags |= OP_INSN_PADDING;
 	if (!(insn->size == 4 ? op_thumb_decode_wide : decode_narrow)(decoding, word))
 		return FALSE;
-	if (insn->flow == OP_FLOW_INDIRECT || insn->flow == OP_FLOW_TAIL)
+	if (insn->flow == OP_FLOW_INDIRECT || insn->flow == OP_FLOW_TAIL ||
+	    insn->target_reg == ARM_LR)
 		op_thumb_refine_jump(decoding, word);
 	/* Only the last instruction of an IT block may branch. */
 	return !(it_state & 7) || insn->flow == OP_FLOW_NEXT || insn->flow >= OP_FLOW_SYSCALL;

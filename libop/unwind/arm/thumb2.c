@@ -185,7 +185,6 @@ gboolean op_thumb_decode_wide(ArmDecoding *decoding, guint32 word)
 			decoding->insn->flags |= OP_INSN_SETS_FLAGS;
 		return BIT(24) || RT == ARM_PC;
 	default:
-		op_arm_coprocessor(decoding, word);
-		return TRUE;
+		return op_arm_coprocessor(decoding, word);
 	}
 }

@@ -41,10 +41,11 @@ void op_blocks_begin(OpExplorer *explorer)
 	explorer->findings = (OpFindings){ 0 };
 	explorer->lowest_entry = op_explorer_is_fresh(explorer, &guess->state) ? guess->address : 0;
 	explorer->must_restart = explorer->returns_after_call = FALSE;
-	add_block(explorer, &(OpBlock){ guess->address, guess->mode, .state = guess->state });
+	add_block(explorer,
+	          &(OpBlock){ guess->address, .mode = guess->mode, .state = guess->state });
 }
 
-static void blame(OpExplorer *explorer, guint landing)
+void op_blocks_blame(OpExplorer *explorer, guint landing)
 {
 	if (!landing) {
 		explorer->findings.is_refuted = TRUE;
@@ -59,7 +60,7 @@ void op_blocks_contradict(OpExplorer *explorer, const OpRun *run)
 	/* Straight after a call, nothing has come of the mistake yet. */
 	if (!explorer->is_settling &&
 	    (!run->just_landed || op_block(explorer, run->block)->has_run))
-		blame(explorer, run->landing);
+		op_blocks_blame(explorer, run->landing);
 }
 
 void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 depth)
@@ -73,12 +74,12 @@ void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 dept
 		if (op_state_depth(&op_block(explorer, landing)->state, explorer->machine,
 		                   &found) &&
 		    found == depth) {
-			blame(explorer, landing);
+			op_blocks_blame(explorer, landing);
 			return;
 		}
 		landing = op_block(explorer, landing)->earlier;
 	}
-	blame(explorer, ++explorer->loose_blames <= MAX_LOOSE_BLAMES ? run->landing : 0);
+	op_blocks_blame(explorer, ++explorer->loose_blames <= MAX_LOOSE_BLAMES ? run->landing : 0);
 }
 
 /* Whether each state has a rule, but they have none in common. */
@@ -106,16 +107,26 @@ static void join(OpExplorer *explorer, const OpRun *run, guint number, const OpS
 	if (!conflict(explorer, &block->state, state)) {
 		merge_into(explorer, number, state);
 	} else if (run->just_landed) {
-		blame(explorer, run->landing);
+		op_blocks_blame(explorer, run->landing);
 	} else if (block->landing == number) {
-		blame(explorer, number);
+		op_blocks_blame(explorer, number);
 	} else if (run->landing && op_explorer_is_fresh(explorer, &block->state) &&
 	           op_state_holds(state, explorer->machine->arch->abi.link) ==
 	                   OP_HOLDS_STALE_LINK) {
-		blame(explorer, run->landing);
+		op_blocks_blame(explorer, run->landing);
 	} else {
 		explorer->findings.has_doubts = TRUE;
 		merge_into(explorer, number, state);
+	}
+}
+
+void op_blocks_bear_out(OpExplorer *explorer, const OpRun *run, guint number)
+{
+	guint landing = run->landing;
+
+	for (guint i = 0; landing > number && i < MAX_CALLS_BACK; i++) {
+		op_block(explorer, landing)->is_borne_out = TRUE;
+		landing = op_block(explorer, landing)->earlier;
 	}
 }
 
@@ -127,21 +138,25 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 	if (explorer->is_settling)
 		return;
 	mark = *op_marks_at(&explorer->marks, address);
+	if (mark && !run->just_landed)
+		op_blocks_bear_out(explorer, run, mark & OP_MARK_BLOCK);
 	if (mark & OP_MARK_HEAD && op_block(explorer, mark & OP_MARK_BLOCK)->mode == mode &&
 	    op_block(explorer, mark & OP_MARK_BLOCK)->address == address) {
 		join(explorer, run, mark & OP_MARK_BLOCK, state);
 	} else if (mark < OP_MARK_DATA) {
-		add_block(explorer, &(OpBlock){ address, mode, run->landing, .state = *state });
+		add_block(explorer, &(OpBlock){ address, .mode = mode, .landing = run->landing,
+		                                .state = *state });
 	} else if (!run->landing && mark != OP_MARK_DATA) {
-		blame(explorer, op_block(explorer, mark & OP_MARK_BLOCK)->landing);
+		op_blocks_blame(explorer, op_block(explorer, mark & OP_MARK_BLOCK)->landing);
 	} else {
 		op_blocks_contradict(explorer, run);
 	}
 }
 
-void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode)
+void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, const OpInsn *call)
 {
-	OpBlock landing = { ~address, mode, .earlier = run->landing, .state = run->state };
+	OpBlock landing = { ~address, call->target ? call->target + call->target_mode : 0,
+		            call->next_mode, .earlier = run->landing, .state = run->state };
 	guint dead_end = op_sorted_rank(explorer->dead_ends, address);
 	guint rank = op_sorted_rank(explorer->landings, ~address);
 
@@ -221,6 +236,7 @@ void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size)
 			*mark = OP_MARK_DATA;
 		else if (*mark != OP_MARK_DATA &&
 		         op_block(explorer, *mark & OP_MARK_BLOCK)->landing)
-			blame(explorer, op_block(explorer, *mark & OP_MARK_BLOCK)->landing);
+			op_blocks_blame(explorer,
+			                op_block(explorer, *mark & OP_MARK_BLOCK)->landing);
 	}
 }

@@ -19,9 +19,11 @@ enum {
 
 typedef struct {
 	guint64 address;
+	guint64 callee; /* for a landing: the call's target plus its mode, or 0 */
 	guint16 mode;
-	guint16 landing; /* the block after the last call on the way here, or 0 */
-	guint16 earlier; /* for such a block, the one after the call before */
+	guint16 landing;     /* the block after the last call on the way here, or 0 */
+	guint16 earlier;     /* for such a block, the one after the call before */
+	guint8 is_borne_out; /* a path from this landing goes back to earlier code, or returns */
 	guint8 is_queued;
 	guint8 has_run;
 	OpState state;
@@ -43,6 +45,8 @@ struct OpExplorer {
 	gboolean returns_after_call; /* which makes up for them */
 	gboolean must_restart;
 	gboolean is_settling;
+	gboolean settles_weakly;
+	guint depth; /* above 0, the only question is whether a callee can return */
 };
 
 /* Where a run through one block stands. */
@@ -50,6 +54,7 @@ typedef struct {
 	guint block;
 	guint landing;
 	gboolean just_landed; /* nothing but padding has run since a call */
+	gboolean is_at_head;  /* or in this block */
 	guint64 address;
 	guint mode;
 	OpState state;
@@ -75,7 +80,11 @@ guint op_blocks_next(OpExplorer *explorer);
 
 void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode,
                     const OpState *state);
-void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode);
+void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, const OpInsn *call);
+/* The run has rejoined what block `number` found, or has left the function properly if 0. */
+void op_blocks_bear_out(OpExplorer *explorer, const OpRun *run, guint number);
+/* Takes the call before this landing not to return. With 0, refutes the guess. */
+void op_blocks_blame(OpExplorer *explorer, guint landing);
 /* Returns FALSE if an instruction there would overlap data or another instruction. */
 gboolean op_blocks_claim(OpExplorer *explorer, const OpRun *run, guint size);
 void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size);

@@ -56,6 +56,9 @@ typedef enum {
 	OP_INSN_BEGINS = 1 << 5,     /* is certainly the first instruction of a function or stub */
 	OP_INSN_IF_ZERO = 1 << 6,    /* after a system call, would branch if the result is 0 */
 	OP_INSN_IF_NONZERO = 1 << 7,
+	OP_INSN_UNLIKELY =
+		1 << 8, /* as a function's first; the bytes may be code of another mode */
+	OP_INSN_NEEDS_FLAGS = 1 << 9, /* cannot come before an OP_INSN_SETS_FLAGS in a function */
 } OpInsnFlags;
 
 /* Entry i leads to base + (entry << shift). A table that follows its jump is data. */
@@ -74,7 +77,7 @@ typedef struct {
 typedef struct {
 	guint8 size;
 	guint8 flow;       /* OpFlowKind */
-	guint8 flags;      /* OpInsnFlags */
+	guint16 flags;     /* OpInsnFlags */
 	guint8 predicate;  /* 0, or the whole instruction runs only if this holds; p ^ 1 is not-p */
 	guint8 target_reg; /* or OPW_NO_REG */
 	guint8 effect_count;
@@ -127,10 +130,20 @@ typedef struct {
 	                   OpInsn *insn);
 	/* Optional: appends addresses (guint64) at which the image's tables say functions begin. */
 	void (*list_starts)(OpTarget *target, GArray *starts);
-	/* Optional: a source whose rules hold in a function's body, but not at its two ends. */
-	const OpRuleSource *body_source;
 	/* Optional: if the callee is seen to return, gives all the registers that it can change. */
 	gboolean (*summarize)(OpTarget *target, guint64 callee, guint32 *changed);
+	/*
+	 * Optional: whether the stub at `address` leads to an import that is known not to return.
+	 * It is for compilers whose functions can begin with no sign; giving it makes callees be
+	 * examined too.
+	 */
+	gboolean (*stub_never_returns)(OpTarget *target, guint64 address);
+	/*
+	 * Optional, and ends with NULL: tables whose rules hold at calls, but may not in prologues
+	 * and epilogues. They suggest states for code that nothing leads to, and serve for callers
+	 * where the analysis fails.
+	 */
+	const OpRuleSource *const *tables;
 	guint32 call_clobbers;       /* the registers that a callee need not preserve */
 	OpConvention conventions[2]; /* the ABI's, then that of the lazy binder if it differs */
 	guint8 convention_count;
@@ -140,10 +153,6 @@ typedef struct {
 
 /* The `clobbers` of a rule that follows only the stack pointer and the frame registers. */
 guint32 op_untracked_regs(const struct opw_arch *arch);
-
-/* Appends the spans of a `body_source` only where callers are looked up: at the ends of calls. */
-void op_spans_at_calls(OpTarget *target, const OpRuleSource *body_source, guint64 start,
-                       guint64 end, GArray *spans);
 
 /* The parts of a rule source. It leaves gaps where it reached no code. */
 void *op_flow_open(OpTarget *target, const OpDecoder *decoder);

@@ -3,6 +3,7 @@
 #define MAX_TABLE_ENTRIES 4096
 #define MAX_INLINE_TABLE_DISTANCE 32
 #define MAX_OPEN_JUMPS 1024
+#define NEAR_JUMP 256
 #define MAX_WRAPPER_SIZE 128
 
 static const OpConvention *usual_convention(const OpExplorer *explorer)
@@ -27,10 +28,22 @@ static void leave_framed(OpExplorer *explorer, const OpRun *run, gint32 depth_at
 		explorer->findings.has_doubts = TRUE;
 }
 
+static void note_exit(OpExplorer *explorer, const OpRun *run)
+{
+	op_blocks_bear_out(explorer, run, 0);
+	explorer->returns_after_call |= run->landing != 0;
+}
+
 static void note_return(OpExplorer *explorer, const OpRun *run)
 {
 	explorer->findings.returns = TRUE;
-	explorer->returns_after_call |= run->landing != 0;
+	note_exit(explorer, run);
+}
+
+static void note_join(OpExplorer *explorer, const OpRun *run)
+{
+	explorer->findings.joins = TRUE;
+	note_exit(explorer, run);
 }
 
 static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
@@ -52,8 +65,12 @@ static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
 gboolean op_exits_enter_function(OpExplorer *explorer, const OpRun *run)
 {
 	if (op_explorer_is_fresh(explorer, &run->state)) {
-		explorer->findings.joins = TRUE;
-		explorer->returns_after_call |= run->landing != 0;
+		note_join(explorer, run);
+		return FALSE;
+	}
+	/* A path that the compiler knows is never taken may lead to the function's end. */
+	if (run->is_at_head && !run->just_landed && run->state.thread == OP_THREAD_CALLED) {
+		explorer->findings.has_doubts = TRUE;
 		return FALSE;
 	}
 	/* Assembly code gives a function's symbol to places in the middle, too. */
@@ -69,8 +86,8 @@ void op_exits_join(OpExplorer *explorer, const OpRun *run, const struct opw_rule
 
 	if (op_state_obeys(&run->state, rule)) {
 		/* A call that does not return may be followed by anything. */
-		explorer->findings.joins |= !run->just_landed;
-		explorer->returns_after_call |= run->landing && !run->just_landed;
+		if (!run->just_landed)
+			note_join(explorer, run);
 	} else if (rule->kind == OPW_RULE_UNKNOWN ||
 	           !op_state_rule(&run->state, explorer->machine, &own) ||
 	           (!run->landing && explorer->guess.is_certain)) {
@@ -80,29 +97,46 @@ void op_exits_join(OpExplorer *explorer, const OpRun *run, const struct opw_rule
 	}
 }
 
+/* For a run that is in the state of an entry, this is as good a proof as a return. */
+static gboolean has_undone_frame(const OpExplorer *explorer, const OpRun *run)
+{
+	return run->landing || !op_explorer_is_fresh(explorer, &explorer->guess.state);
+}
+
 /* Only GCC for x86, which has no link register, moves parts of functions elsewhere. */
 static gboolean strays(const OpExplorer *explorer, const OpRun *run, guint64 target)
 {
 	return run->landing && run->state.thread == OP_THREAD_CALLED &&
 	       explorer->machine->arch->abi.link != OPW_NO_REG &&
 	       (target < explorer->lowest_entry ||
-	        op_starts_next(explorer->survey->starts, MIN(target, run->address) + 1) <=
+	        op_starts_next(explorer->survey->starts, MIN(target, run->address) + 1) <
 	                MAX(target, run->address));
+}
+
+/* Whether a jump with no frame is more likely within a function than a tail call. */
+static gboolean is_near(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
+                        guint64 target)
+{
+	if (!insn->predicate && !(insn->flags & OP_INSN_MAY_SKIP) &&
+	    target - run->address + NEAR_JUMP > 2 * NEAR_JUMP)
+		return FALSE;
+	return target >= explorer->guess.near_start && target < explorer->guess.near_end;
 }
 
 static void take_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
-	const OpGuess *guess = &explorer->guess;
 	guint64 target = insn->target & explorer->machine->arch->abi.address_mask;
 	gboolean is_fresh = op_explorer_is_fresh(explorer, &run->state);
 
 	if (!is_fresh && strays(explorer, run, target)) {
 		op_blocks_contradict(explorer, run);
-	} else if (!is_fresh || (target >= guess->near_start && target < guess->near_end)) {
+	} else if (!is_fresh || is_near(explorer, run, insn, target)) {
 		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
 	} else {
 		explorer->findings.tail_target = target;
 		explorer->findings.tail_mode = insn->target_mode;
+		if (has_undone_frame(explorer, run))
+			note_return(explorer, run);
 	}
 }
 
@@ -174,8 +208,7 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 	} else if (op_explorer_is_fresh(explorer, &run->state)) {
 		findings->jumps_unframed = TRUE;
 		findings->joins |= insn->flow == OP_FLOW_LEAVE;
-		/* Having undone a frame is as good a proof as a return. */
-		if (run->landing)
+		if (has_undone_frame(explorer, run))
 			note_return(explorer, run);
 	} else if (run->state.thread == OP_THREAD_ENTRY) {
 		return;
@@ -187,9 +220,12 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 		if (!explorer->is_settling)
 			g_array_append_val(explorer->doubtful_ends, landing);
 		op_blocks_contradict(explorer, run);
-	} else if (explorer->is_settling && open_jumps->len < MAX_OPEN_JUMPS) {
-		op_sorted_insert(open_jumps,
-		                 &(OpOpenJump){ run->address, insn->target_mode, run->state });
+	} else {
+		findings->jumps_framed = TRUE;
+		op_blocks_bear_out(explorer, run, 0);
+		if (explorer->is_settling && open_jumps->len < MAX_OPEN_JUMPS)
+			op_sorted_insert(open_jumps, &(OpOpenJump){ run->address, insn->target_mode,
+			                                            run->state });
 	}
 }
 
@@ -235,6 +271,7 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	const struct opw_rule *after = returns ? op_survey_rule(explorer->survey, next) : NULL;
 	struct opw_rule rule;
 	guint64 low, high;
+	gboolean is_lost;
 
 	if (insn->target && !guess->is_certain &&
 	    !op_target_code_range(explorer->survey->target, insn->target, &low, &high))
@@ -249,11 +286,25 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 		op_sorted_insert(explorer->survey->callees,
 		                 &(guint64){ insn->target + insn->target_mode });
 	/* Where calls push their address, one without a frame is more likely in a cold part. */
-	if (!op_state_rule(&run->state, explorer->machine, &rule) ||
-	    (is_unframed && !guess->is_certain && usual_convention(explorer)->sp_offset))
-		explorer->findings.loses_return = TRUE;
-	else
-		op_blocks_land(explorer, run, next, insn->next_mode);
+	is_lost = !op_state_rule(&run->state, explorer->machine, &rule) ||
+	          (is_unframed && !guess->is_certain && usual_convention(explorer)->sp_offset);
+	explorer->findings.loses_return |= is_lost;
+	if (guess->is_certain || !is_lost)
+		op_blocks_land(explorer, run, next, insn);
+}
+
+/* Once it is saved, the link register can serve a switch like any other. */
+static gboolean is_return(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
+                          OpHolds target)
+{
+	gint32 depth;
+
+	if (target == OP_HOLDS_OTHER && insn->target_reg == explorer->machine->arch->abi.link &&
+	    insn->target_reg != OPW_NO_REG &&
+	    op_state_depth(&run->state, explorer->machine, &depth) && depth &&
+	    run->state.slots[OPW_SLOT_RETURN] != G_MININT32)
+		return FALSE;
+	return insn->flow == OP_FLOW_RETURN || target == OP_HOLDS_RETURN;
 }
 
 void op_exits_take(OpExplorer *explorer, OpRun *run, const OpInsn *insn, OpHolds target,
@@ -273,7 +324,7 @@ void op_exits_take(OpExplorer *explorer, OpRun *run, const OpInsn *insn, OpHolds
 		explorer->findings.calls = TRUE;
 		break;
 	default:
-		if (insn->flow == OP_FLOW_RETURN || target == OP_HOLDS_RETURN)
+		if (is_return(explorer, run, insn, target))
 			take_return(explorer, run, target);
 		else
 			take_indirect(explorer, run, insn);

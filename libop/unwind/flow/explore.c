@@ -1,6 +1,7 @@
 #include "libop/unwind/flow/exits.h"
 
 #define MAX_LITERAL_DISTANCE (1 << 20)
+#define MAX_CALLEE_DEPTH 4
 
 OpExplorer *op_explorer_new(OpSurvey *survey)
 {
@@ -65,12 +66,20 @@ static OpState either_way(const OpRun *run)
 	return state;
 }
 
+/* Returns the survey's mark, or 0 where this exploration should find out for itself. */
+static guint firmly_settled(const OpExplorer *explorer, guint64 address)
+{
+	guint mark = *op_marks_at(&explorer->survey->settled, address);
+
+	return mark & OP_SETTLED_WEAKLY || (explorer->depth && mark >= OP_FIRST_RULE) ? 0 : mark;
+}
+
 static void settle(OpExplorer *explorer, guint64 address, guint size, const OpState *state)
 {
 	struct opw_rule rule;
 
 	op_state_rule(state, explorer->machine, &rule);
-	op_survey_settle(explorer->survey, address, size, &rule);
+	op_survey_settle(explorer->survey, address, size, &rule, explorer->settles_weakly);
 }
 
 /* Returns FALSE after a contradiction. */
@@ -114,7 +123,7 @@ static gboolean run_delay_slot(OpExplorer *explorer, OpRun *run, guint64 *next)
 	}
 	/* If it is also the target of a jump, that block gives the rule. */
 	if (explorer->is_settling && !*op_marks_at(&explorer->marks, address) &&
-	    !op_survey_rule(explorer->survey, address))
+	    firmly_settled(explorer, address) < OP_FIRST_RULE)
 		settle(explorer, address, slot.size, &run->state);
 	*next += slot.size;
 	return apply(explorer, run, &slot, address);
@@ -147,7 +156,7 @@ static void settle_call(OpExplorer *explorer, const OpRun *run, const OpInsn *in
 	} else if ((other = op_survey_rule(explorer->survey, slot)) &&
 	           !op_state_obeys(&run->state, other)) {
 		op_survey_settle(explorer->survey, slot, insn->size,
-		                 &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN });
+		                 &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN }, FALSE);
 	}
 }
 
@@ -185,7 +194,7 @@ static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start, OpInsn *insn)
 {
 	OpSurvey *survey = explorer->survey;
-	guint settled = *op_marks_at(&survey->settled, run->address);
+	guint settled = firmly_settled(explorer, run->address);
 	gboolean is_own = explorer->is_settling && (*op_marks_at(&explorer->marks, run->address) &
 	                                            OP_MARK_BLOCK) == run->block;
 	gboolean is_first = run->address == explorer->guess.address;
@@ -222,14 +231,19 @@ static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start,
 static void run_block(OpExplorer *explorer, guint number)
 {
 	const OpBlock *block = op_block(explorer, number);
-	OpRun run = { number,         block->landing, block->landing == number,
-		      block->address, block->mode,    block->state };
+	OpRun run = { number,      block->landing, block->landing == number, TRUE, block->address,
+		      block->mode, block->state };
 	guint64 next_start = op_starts_next(explorer->survey->starts, run.address);
+	gboolean flags_are_unset = number == 1 && !explorer->guess.is_certain &&
+	                           op_explorer_is_fresh(explorer, &run.state);
 	OpInsn insn;
 
 	while (may_enter(explorer, &run, &next_start, &insn)) {
 		run.just_landed &= !!(insn.flags & OP_INSN_PADDING);
-		explorer->findings.predicate_lead += insn.predicate ? 1 : -1;
+		run.is_at_head &= !!(insn.flags & OP_INSN_PADDING);
+		if (flags_are_unset && insn.flags & OP_INSN_NEEDS_FLAGS)
+			explorer->findings.is_refuted = TRUE;
+		flags_are_unset &= !(insn.flags & OP_INSN_SETS_FLAGS);
 		select_predicate(explorer, &run, &insn);
 		if (explorer->is_settling) {
 			OpState state = either_way(&run);
@@ -257,31 +271,91 @@ static void run_block(OpExplorer *explorer, guint number)
 	}
 }
 
+static gboolean can_return(const OpFindings *findings)
+{
+	return findings->returns || findings->joins || findings->jumps_unframed ||
+	       findings->jumps_framed || findings->tail_target;
+}
+
+/* In doubt, TRUE. `callee` is an address plus its mode. */
+static gboolean callee_returns(const OpExplorer *explorer, guint64 callee)
+{
+	OpSurvey *survey = explorer->survey;
+	const OpDecoder *decoder = explorer->machine->decoder;
+	guint mode = decoder->odd_code == OP_ODD_IS_MODE_1 ? callee % 2 : 0;
+	guint rank = op_sorted_rank(survey->returners, callee * 2);
+	OpGuess guess = { callee - mode, mode, .is_certain = TRUE, .near_end = G_MAXUINT64 };
+	g_autoptr(OpExplorer) inner = NULL;
+	OpFindings findings;
+	gboolean returns;
+
+	if (rank < op_sorted_rank(survey->returners, callee * 2 + 2))
+		return g_array_index(survey->returners, guint64, rank) % 2;
+	if (decoder->stub_never_returns &&
+	    decoder->stub_never_returns(survey->target, guess.address))
+		return FALSE;
+	if (explorer->depth == MAX_CALLEE_DEPTH)
+		return TRUE;
+	inner = op_explorer_new(survey);
+	inner->depth = explorer->depth + 1;
+	op_state_init(&guess.state, explorer->machine, &decoder->conventions[0]);
+	findings = op_explorer_try(inner, &guess);
+	returns = findings.is_refuted || can_return(&findings) ||
+	          (findings.has_doubts && !findings.switches_stack);
+	op_sorted_insert(survey->returners, &(guint64){ callee * 2 + returns });
+	return returns;
+}
+
+/*
+ * Code after a call that never rejoins the function may be another function that does not return:
+ * Clang for ARM saves no register in those, so nothing in them gives the mistake away.
+ */
+static void check_callees(OpExplorer *explorer)
+{
+	for (guint number = 1; number < explorer->blocks->len && !explorer->must_restart;
+	     number++) {
+		const OpBlock *block = op_block(explorer, number);
+
+		if (block->callee && !block->is_borne_out &&
+		    !callee_returns(explorer, block->callee))
+			op_blocks_blame(explorer, number);
+	}
+}
+
+static void run_blocks(OpExplorer *explorer)
+{
+	guint number;
+
+	while (!explorer->must_restart && !(explorer->depth && can_return(&explorer->findings)) &&
+	       (number = op_blocks_next(explorer))) {
+		run_block(explorer, number);
+		op_block(explorer, number)->has_run = TRUE;
+	}
+}
+
 OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 {
 	OpFindings *findings = &explorer->findings;
-	guint number;
 
 	explorer->guess = *guess;
 	explorer->loose_blames = 0;
 	g_array_set_size(explorer->dead_ends, 0);
 	g_array_set_size(explorer->doubtful_ends, 0);
-	op_blocks_begin(explorer);
-	while ((number = op_blocks_next(explorer))) {
-		run_block(explorer, number);
-		op_block(explorer, number)->has_run = TRUE;
-		if (explorer->survey->budget <= 0)
-			findings->is_refuted = TRUE;
-		else if (explorer->must_restart)
-			op_blocks_begin(explorer);
-	}
+	do {
+		op_blocks_begin(explorer);
+		run_blocks(explorer);
+		if (!findings->is_refuted && !(explorer->depth && can_return(findings)) &&
+		    explorer->machine->decoder->stub_never_returns)
+			check_callees(explorer);
+	} while (explorer->must_restart && explorer->survey->budget > 0);
 	/* The fault may lie earlier, in a callee that moves the stack pointer. */
-	if (explorer->loose_blames && !explorer->returns_after_call)
+	if (explorer->survey->budget <= 0 ||
+	    (explorer->loose_blames && !explorer->returns_after_call))
 		findings->is_refuted = TRUE;
 	return *findings;
 }
 
-void op_explorer_settle(OpExplorer *explorer)
+void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
 {
 	g_autoptr(GArray) order = g_array_new(FALSE, FALSE, sizeof(guint64));
 
@@ -290,6 +364,7 @@ void op_explorer_settle(OpExplorer *explorer)
 		g_array_append_val(order, op_block(explorer, number)->address);
 	op_sorted_sort(order);
 	explorer->is_settling = TRUE;
+	explorer->settles_weakly = is_weak;
 	for (guint i = order->len; i-- > 0;)
 		run_block(explorer,
 		          *op_marks_at(&explorer->marks, g_array_index(order, guint64, i)) &

@@ -24,10 +24,10 @@ typedef struct {
 	gboolean jumps_unframed; /* jumps through a register, in the state of an entry */
 	gboolean
 		spoils_caller; /* overwrites a frame register before it has a frame to save it in */
+	gboolean jumps_framed;
 	gboolean switches_stack; /* returns elsewhere, on another stack */
 	gboolean aligns_call;    /* calls with a frame that keeps the stack aligned, as x86 must */
 	gboolean misaligns_call; /* and after that, with one that does not */
-	int predicate_lead;      /* instructions with a predicate, less those without */
 	guint64 tail_target;     /* of a tail call that was not followed, or 0 */
 	guint tail_mode;
 	guint64 reach; /* the end of the last instruction that has a frame */
@@ -41,4 +41,4 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpExplorer, op_explorer_free)
 
 OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess);
 /* Writes the rules of the last guess, which must not have been refuted, into the survey. */
-void op_explorer_settle(OpExplorer *explorer);
+void op_explorer_settle(OpExplorer *explorer, gboolean is_weak);

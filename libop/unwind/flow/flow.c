@@ -37,6 +37,17 @@ gsize op_flow_size(const void *state)
 	       (flow->starts ? op_starts_size(flow->starts) : 0);
 }
 
+/* Callers are looked up at a call's last byte, where no thread is ever stopped. */
+static void add_callers_rule(Flow *flow, OpSurvey *survey, guint64 last_byte)
+{
+	struct opw_rule rule;
+
+	if (flow->machine.decoder->tables &&
+	    op_backend_for(flow->machine.arch)->follows_call(survey->target, last_byte + 1) &&
+	    op_survey_table_rule(survey, last_byte, &rule))
+		op_spans_add(flow->spans, last_byte, last_byte + 1, &rule);
+}
+
 static void analyse(Flow *flow, OpTarget *target, guint64 address, guint64 section_start,
                     guint64 section_end)
 {
@@ -54,6 +65,8 @@ static void analyse(Flow *flow, OpTarget *target, guint64 address, guint64 secti
 
 		if (rule)
 			op_spans_add(flow->spans, at, at + step, rule);
+		else if (*op_marks_at(&survey.settled, at) == OP_UNSETTLED)
+			add_callers_rule(flow, &survey, at + step - 1);
 	}
 	op_survey_clear(&survey);
 }
@@ -82,24 +95,5 @@ void op_flow_spans(OpTarget *target, void *state, guint64 start, guint64 end, GA
 				             MIN(span->end, MIN(end, flow->end)), &span->rule);
 		}
 		start = flow->end;
-	}
-}
-
-void op_spans_at_calls(OpTarget *target, const OpRuleSource *body_source, guint64 start,
-                       guint64 end, GArray *spans)
-{
-	g_autoptr(GArray) bodies = g_array_new(FALSE, FALSE, sizeof(OpSpan));
-	const struct opw_arch *arch = op_target_arch(target);
-	const OpBackend *backend = op_backend_for(arch);
-	guint step = arch->abi.code_align;
-
-	op_target_spans(target, body_source, start, end, bodies);
-	for (guint i = 0; i < bodies->len; i++) {
-		const OpSpan *body = &g_array_index(bodies, OpSpan, i);
-
-		for (guint64 last = body->start | (step - 1); last < body->end; last += step) {
-			if (backend->follows_call(target, last + 1))
-				op_spans_add(spans, last, last + 1, &body->rule);
-		}
 	}
 }

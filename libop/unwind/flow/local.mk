@@ -4,6 +4,7 @@ libop_a_SOURCES += \
 	libop/unwind/arm/backend.c \
 	libop/unwind/arm/exidx.c \
 	libop/unwind/arm/operations.c \
+	libop/unwind/arm/plt.c \
 	libop/unwind/arm/switches.c \
 	libop/unwind/arm/thumb.c \
 	libop/unwind/arm/thumb2.c \

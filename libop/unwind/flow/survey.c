@@ -22,7 +22,7 @@ static guint mark_for(OpSurvey *survey, const struct opw_rule *rule)
 	if (mark)
 		return mark;
 	mark = OP_FIRST_RULE + survey->rules->len;
-	if (mark == OP_SETTLED_INSIDE)
+	if (mark == OP_SETTLED_WEAKLY)
 		return OP_FIRST_RULE; /* OPW_RULE_UNKNOWN */
 	g_array_append_vals(survey->rules, rule, 1);
 	g_hash_table_insert(survey->ranks, g_memdup2(rule, sizeof(*rule)), GUINT_TO_POINTER(mark));
@@ -42,6 +42,7 @@ void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target
 		.open_jumps = g_array_new(FALSE, FALSE, sizeof(OpOpenJump)),
 		.prologues = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.callees = g_array_new(FALSE, FALSE, sizeof(guint64)),
+		.returners = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.window = op_bytes(NULL, 0, FALSE),
 	};
 	op_marks_init(&survey->settled, machine->arch->abi.code_align);
@@ -56,6 +57,7 @@ void op_survey_clear(OpSurvey *survey)
 	g_array_unref(survey->open_jumps);
 	g_array_unref(survey->prologues);
 	g_array_unref(survey->callees);
+	g_array_unref(survey->returners);
 }
 
 static OpBytes code_at(OpSurvey *survey, guint64 address)
@@ -92,16 +94,17 @@ gboolean op_survey_decode(OpSurvey *survey, guint64 address, guint mode, OpInsn 
 
 const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address)
 {
-	guint mark = *op_marks_at(&survey->settled, address) & ~OP_SETTLED_INSIDE;
+	guint mark = *op_marks_at(&survey->settled, address) % OP_SETTLED_WEAKLY;
 
 	return mark < OP_FIRST_RULE
 	               ? NULL
 	               : &g_array_index(survey->rules, struct opw_rule, mark - OP_FIRST_RULE);
 }
 
-void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule)
+void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule,
+                      gboolean is_weak)
 {
-	guint mark = mark_for(survey, rule);
+	guint mark = mark_for(survey, rule) | (is_weak ? OP_SETTLED_WEAKLY : 0);
 
 	for (guint i = 0; i < size; i += survey->machine.arch->abi.code_align)
 		*op_marks_at(&survey->settled, address + i) = i ? mark | OP_SETTLED_INSIDE : mark;
@@ -115,4 +118,17 @@ void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size)
 		if (*mark == OP_UNSETTLED)
 			*mark = OP_SETTLED_DATA;
 	}
+}
+
+gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule)
+{
+	const OpRuleSource *const *table = survey->machine.decoder->tables;
+	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+
+	for (; table && *table && !spans->len; table++)
+		op_target_spans(survey->target, *table, address, address + 1, spans);
+	if (!spans->len)
+		return FALSE;
+	*rule = g_array_index(spans, OpSpan, 0).rule;
+	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN;
 }

@@ -54,7 +54,8 @@ static gboolean is_clean(const OpFindings *findings)
 
 static gboolean settle(Sweep *sweep, const OpGuess *guess, const OpFindings *findings)
 {
-	op_explorer_settle(sweep->explorer);
+	op_explorer_settle(sweep->explorer,
+	                   !guess->is_certain && !(is_proved(findings) && findings->reach));
 	sweep->mode = guess->mode;
 	if (guess->address < sweep->end)
 		sweep->reach =
@@ -163,17 +164,11 @@ static gboolean try_case(Sweep *sweep, guint64 address, const OpOpenJump *jump)
 
 static gboolean try_landing_pad(Sweep *sweep, guint64 address)
 {
-	g_autoptr(GArray) spans = NULL;
 	OpGuess guess = guess_at(sweep, address, sweep->mode, 0);
+	struct opw_rule rule;
 
-	if (!sweep->decoder->body_source)
-		return FALSE;
-	spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
-	op_target_spans(sweep->survey->target, sweep->decoder->body_source, address, address + 1,
-	                spans);
-	return spans->len &&
-	       op_state_init_from_rule(&guess.state, &sweep->survey->machine,
-	                               &g_array_index(spans, OpSpan, 0).rule) &&
+	return op_survey_table_rule(sweep->survey, address, &rule) &&
+	       op_state_init_from_rule(&guess.state, &sweep->survey->machine, &rule) &&
 	       try_body(sweep, &guess);
 }
 
@@ -207,28 +202,37 @@ static gboolean rule_out(Sweep *sweep, guint64 address)
 	return settle_unless_refuted(sweep, &guess);
 }
 
+/* Mode 0 has the longer instructions, which seldom make sense of other code by chance. */
+static guint likelier_mode(Sweep *sweep, guint64 address)
+{
+	OpInsn insn;
+
+	return mode_count(sweep) > 1 && (!op_survey_decode(sweep->survey, address, 0, &insn) ||
+	                                 insn.flags & OP_INSN_UNLIKELY);
+}
+
 static gboolean try_unknown_code(Sweep *sweep, guint64 address)
 {
 	OpFindings findings[2];
 	OpGuess guess;
+	guint first_mode = likelier_mode(sweep, address);
 
-	/* Mode 0 is first: its longer instructions seldom make sense of other code by chance. */
-	for (guint mode = 0; mode < mode_count(sweep); mode++) {
-		const OpFindings *found = &findings[mode];
+	for (guint i = 0; i < mode_count(sweep); i++) {
+		const OpFindings *found = &findings[first_mode ^ i];
 
-		guess = guess_at(sweep, address, mode, 0);
-		findings[mode] = op_explorer_try(sweep->explorer, &guess);
-		/* Thumb, read as ARM, is nearly all conditional. */
-		if (mode + 1 < mode_count(sweep) && !found->returns && found->predicate_lead > 0)
-			findings[mode].is_refuted = TRUE;
+		guess = guess_at(sweep, address, first_mode ^ i, 0);
+		findings[guess.mode] = op_explorer_try(sweep->explorer, &guess);
 		if (is_proved(found) &&
-		    (mode == sweep->mode || (found->returns && found->saves_return) ||
-		     (sweep->in_step && is_clean(found))))
+		    ((found->returns && found->saves_return) ||
+		     (is_clean(found) && (guess.mode == sweep->mode || sweep->in_step)) ||
+		     (guess.mode == sweep->mode && sweep->in_step)))
 			return settle(sweep, &guess, found);
 	}
 	for (guint i = 0; i < mode_count(sweep) && (i == 0 || sweep->in_step); i++) {
-		guess = guess_at(sweep, address, sweep->mode ^ i, 0);
-		if (is_likely_function(sweep, address, guess.mode, &findings[guess.mode]))
+		guess = guess_at(sweep, address, (sweep->in_step ? first_mode : sweep->mode) ^ i,
+		                 0);
+		if (guess.mode >= first_mode &&
+		    is_likely_function(sweep, address, guess.mode, &findings[guess.mode]))
 			return settle_unless_refuted(sweep, &guess);
 	}
 	return try_case(sweep, address, find_open_jump(sweep, address, 0)) ||
@@ -331,7 +335,7 @@ static void settle_padding(OpSurvey *survey, guint64 start, guint64 end)
 		return;
 	rule = *next;
 	for (; start < end; start += survey->machine.arch->abi.code_align)
-		op_survey_settle(survey, start, 1, &rule);
+		op_survey_settle(survey, start, 1, &rule, TRUE);
 }
 
 /* Where any byte could begin an instruction, a guess from inside one can seem to hold. */
@@ -356,7 +360,7 @@ static void sweep_up(Sweep *sweep, guint64 address, guint64 section_end)
 	       (address < MAX(sweep->end, sweep->reach) ||
 	        (padding < address && address < sweep->end + LEAD_IN))) {
 		guint settled = *op_marks_at(&survey->settled, address), size;
-		OpStartKind kind = settled >= OP_FIRST_RULE
+		OpStartKind kind = settled >= OP_FIRST_RULE && !(settled & OP_SETTLED_WEAKLY)
 		                           ? OP_START_NONE
 		                           : op_starts_kind(survey->starts, address);
 
@@ -370,10 +374,10 @@ static void sweep_up(Sweep *sweep, guint64 address, guint64 section_end)
 			continue;
 		}
 		sweep->in_step |= kind != OP_START_NONE;
-		if (settled >= OP_FIRST_RULE)
-			sweep->in_step = TRUE;
-		else if (!settled || kind != OP_START_NONE)
+		if (!settled || kind != OP_START_NONE)
 			sweep->in_step = try_address(sweep, address, kind);
+		else if (settled >= OP_FIRST_RULE)
+			sweep->in_step = TRUE;
 		if (padding < address)
 			settle_padding(survey, padding, address);
 		padding = address = (address + unexplained_size(sweep, address)) & -(guint64)step;

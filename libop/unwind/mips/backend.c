@@ -32,12 +32,15 @@ static gboolean follows_call(OpTarget *target, guint64 address)
 	       (is_call(target, address - 8, TRUE) || is_call(target, address - 4, FALSE));
 }
 
+/* CFI only advises the analysis of the code, because Clang leaves it out for epilogues. */
+static const OpRuleSource *const tables[] = { &op_source_eh_frame, &op_source_debug_frame,
+	                                      &op_source_pdr, NULL };
+
 #define DECODER(...)                                                                               \
 	{                                                                                          \
-		.decode = op_mips_decode, .list_starts = op_pdr_list_starts,                       \
-		.body_source = &op_source_pdr, .call_clobbers = 0x0f00fffe,                        \
-		.conventions = { { 0, MIPS_RA }, { 0, MIPS_T7 } }, .convention_count = 2,          \
-		.odd_code = OP_ODD_IS_UNSUPPORTED, .syscalls = {                                   \
+		.decode = op_mips_decode, .list_starts = op_pdr_list_starts, .tables = tables,     \
+		.call_clobbers = 0x0f00fffe, .conventions = { { 0, MIPS_RA }, { 0, MIPS_T7 } },    \
+		.convention_count = 2, .odd_code = OP_ODD_IS_UNSUPPORTED, .syscalls = {            \
 			MIPS_V0,                                                                   \
 			MIPS_A1,                                                                   \
 			__VA_ARGS__                                                                \
@@ -52,12 +55,6 @@ static void *open_flow(OpTarget *target)
 	return op_flow_open(target, op_target_arch(target)->abi.word_size == 4 ? &o32 : &n64);
 }
 
-static void pdr_call_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start, guint64 end,
-                           GArray *spans)
-{
-	op_spans_at_calls(target, &op_source_pdr, start, end, spans);
-}
-
 static void compressed_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
                              guint64 end, GArray *spans)
 {
@@ -68,12 +65,9 @@ static void compressed_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint6
 static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
 /* In a file that has such code, it is all that the analysis of MIPS32 code could not explain. */
 static const OpRuleSource compressed = { .spans = compressed_spans };
-static const OpRuleSource pdr_at_calls = { .spans = pdr_call_spans };
 
-/* The code comes before CFI, which Clang leaves out for epilogues. */
 static const OpRuleSource *const sources[] = {
-	&op_source_go,       &op_source_trampolines, &flow,         &compressed,
-	&op_source_eh_frame, &op_source_debug_frame, &pdr_at_calls, NULL,
+	&op_source_go, &op_source_trampolines, &flow, &compressed, NULL,
 };
 
 /* An rt frame has the siginfo and the start of the ucontext before the sigcontext. */
