@@ -2,6 +2,7 @@
 
 #define MAX_LOOSE_BLAMES 2
 #define MAX_CALLS_BACK 256
+#define MAX_LEAD_IN 256 /* bytes of a function before its prologue */
 
 static void enqueue(OpExplorer *explorer, guint number)
 {
@@ -61,6 +62,16 @@ void op_blocks_contradict(OpExplorer *explorer, const OpRun *run)
 	if (!explorer->is_settling &&
 	    (!run->just_landed || op_block(explorer, run->block)->has_run))
 		op_blocks_blame(explorer, run->landing);
+}
+
+void op_blocks_shun(OpExplorer *explorer, const OpRun *run)
+{
+if (run->block == 1 || (run->landing && run->address - op_block(explorer, run->landing)->address < MAX_LEAD_IN))
+{ op_blocks_contradict(explorer, run);
+} else if (!explorer->is_settling && !explorer->must_restart) {
+op_sorted_insert(explorer->shunned, &op_block(explorer, run->block)->address);
+op_blocks_blame(explorer, explorer->shunned->len <= MAX_LOOSE_BLAMES ? run->block : 0);
+}
 }
 
 void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 depth)
@@ -135,8 +146,8 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 {
 	guint mark;
 
-	if (explorer->is_settling)
-		return;
+if (explorer->is_settling || (op_sorted_has(explorer->shunned, address, address + 1) && !op_explorer_is_fresh(explorer, state)))
+return;
 	mark = *op_marks_at(&explorer->marks, address);
 	if (mark && !run->just_landed)
 		op_blocks_bear_out(explorer, run, mark & OP_MARK_BLOCK);
@@ -157,12 +168,11 @@ void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, con
 {
 	OpBlock landing = { ~address, call->target ? call->target + call->target_mode : 0,
 		            call->next_mode, .earlier = run->landing, .state = run->state };
-	guint dead_end = op_sorted_rank(explorer->dead_ends, address);
+	
 	guint rank = op_sorted_rank(explorer->landings, ~address);
 
 	if (explorer->is_settling ||
-	    (dead_end < explorer->dead_ends->len &&
-	     g_array_index(explorer->dead_ends, guint64, dead_end) == address))
+	    op_sorted_has(explorer->dead_ends, address, address + 1))
 		return;
 	if (rank < explorer->landings->len &&
 	    g_array_index(explorer->landings, OpBlock, rank).address == ~address)

@@ -39,6 +39,7 @@ struct OpExplorer {
 	GArray *queue;    /* guint64: the complements of blocks' addresses, so the lowest is last */
 	GArray *landings; /* OpBlock that wait, likewise, under complemented addresses */
 	GArray *dead_ends; /* guint64, ascending: return addresses of calls that do not return */
+GArray *shunned; /* likewise: targets of branches that are never taken with a frame */
 	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
 	guint64 lowest_entry;  /* of all instructions that run with no frame */
 	guint loose_blames;    /* dead ends that no clear sign points to */
@@ -91,5 +92,7 @@ void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size);
 
 /* The run has met something that no path through the function does. */
 void op_blocks_contradict(OpExplorer *explorer, const OpRun *run);
-/* The same, where a function that began at stack depth `depth` would have done it. */
+/* The run is in another function's prologue, after a call or by a branch that is never taken. */
+void op_blocks_shun(OpExplorer *explorer, const OpRun *run);
+/* A contradiction, where a function that began at stack depth `depth` would have done it. */
 void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 depth);

@@ -302,7 +302,7 @@ static gboolean is_return(const OpExplorer *explorer, const OpRun *run, const Op
 	if (target == OP_HOLDS_OTHER && insn->target_reg == explorer->machine->arch->abi.link &&
 	    insn->target_reg != OPW_NO_REG &&
 	    op_state_depth(&run->state, explorer->machine, &depth) && depth &&
-	    run->state.slots[OPW_SLOT_RETURN] != G_MININT32)
+	    op_state_has_saved_return(&run->state))
 		return FALSE;
 	return insn->flow == OP_FLOW_RETURN || target == OP_HOLDS_RETURN;
 }

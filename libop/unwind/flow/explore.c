@@ -15,7 +15,8 @@ OpExplorer *op_explorer_new(OpSurvey *survey)
 	explorer->landings = g_array_new(FALSE, FALSE, sizeof(OpBlock));
 	explorer->dead_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->doubtful_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
-	return explorer;
+	explorer->shunned = g_array_new(FALSE, FALSE, sizeof(guint64));
+return explorer;
 }
 
 void op_explorer_free(OpExplorer *explorer)
@@ -26,7 +27,8 @@ void op_explorer_free(OpExplorer *explorer)
 	g_array_unref(explorer->landings);
 	g_array_unref(explorer->dead_ends);
 	g_array_unref(explorer->doubtful_ends);
-	g_free(explorer);
+	g_array_unref(explorer->shunned);
+g_free(explorer);
 }
 
 static void drop_predicate(OpRun *run)
@@ -82,11 +84,32 @@ static void settle(OpExplorer *explorer, guint64 address, guint size, const OpSt
 	op_survey_settle(explorer->survey, address, size, &rule, explorer->settles_weakly);
 }
 
+/* A function pushes its link register once. */
+static gboolean pushes_link_again(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
+{
+const struct opw_abi *abi = &explorer->machine->arch->abi;
+gboolean stores_link = FALSE, moves_sp = FALSE;
+
+for (guint i = 0; i < insn->effect_count; i++) {
+const OpEffect *effect = &insn->effects[i];
+
+stores_link |= effect->kind == OP_EFFECT_STORE && effect->reg == abi->link;
+moves_sp |= effect->kind == OP_EFFECT_ADD && effect->reg == abi->sp;
+}
+return stores_link && moves_sp && abi->link != OPW_NO_REG && op_state_has_saved_return(&run->state) && op_state_holds(&run->state, abi->link) == OP_HOLDS_RETURN;
+}
+
 /* Returns FALSE after a contradiction. */
 static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 address)
 {
 	gboolean was_fresh = op_explorer_is_fresh(explorer, &run->state);
-	OpApplied applied = op_state_apply(&run->state, explorer->machine, insn);
+	OpApplied applied;
+
+if (pushes_link_again(explorer, run, insn)) {
+op_blocks_shun(explorer, run);
+return FALSE;
+}
+applied = op_state_apply(&run->state, explorer->machine, insn);
 
 	if (run->predicate && !insn->predicate)
 		op_state_apply(&run->otherwise, explorer->machine, insn);
@@ -104,7 +127,7 @@ static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	         !op_explorer_is_fresh(explorer, &run->state))
 		op_sorted_insert(explorer->survey->prologues, &address);
 	if (applied == OP_APPLIED_STALE_SAVE)
-		op_blocks_contradict(explorer, run);
+op_blocks_shun(explorer, run);
 	else if (applied == OP_APPLIED_OVERRUN)
 		op_blocks_contradict_at(explorer, run, G_MAXINT32);
 	explorer->findings.saves_return |= applied == OP_APPLIED_SAVE;
@@ -340,6 +363,7 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 	explorer->guess = *guess;
 	explorer->loose_blames = 0;
 	g_array_set_size(explorer->dead_ends, 0);
+g_array_set_size(explorer->shunned, 0);
 	g_array_set_size(explorer->doubtful_ends, 0);
 	do {
 		op_blocks_begin(explorer);
@@ -348,9 +372,9 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 		    explorer->machine->decoder->stub_never_returns)
 			check_callees(explorer);
 	} while (explorer->must_restart && explorer->survey->budget > 0);
-	/* The fault may lie earlier, in a callee that moves the stack pointer. */
-	if (explorer->survey->budget <= 0 ||
-	    (explorer->loose_blames && !explorer->returns_after_call))
+	findings->has_doubts |= explorer->shunned->len > 0;
+/* The fault may lie earlier, in a callee that moves the stack pointer. */
+if (explorer->survey->budget <= 0 || (explorer->loose_blames && !explorer->returns_after_call))
 		findings->is_refuted = TRUE;
 	return *findings;
 }

@@ -63,3 +63,8 @@ void op_sorted_sort(GArray *array)
 {
 	g_array_sort(array, compare_keys);
 }
+
+gboolean op_sorted_has(GArray *array, guint64 start, guint64 end)
+{
+	return op_sorted_rank(array, start) < op_sorted_rank(array, end);
+}

@@ -301,6 +301,11 @@ gboolean op_state_merge(OpState *state, const OpState *other)
 	return changed;
 }
 
+gboolean op_state_has_saved_return(const OpState *state)
+{
+return state->slots[OPW_SLOT_RETURN] != NOWHERE;
+}
+
 OpHolds op_state_holds(const OpState *state, guint reg)
 {
 	if (reg > OP_REG_TEMP)

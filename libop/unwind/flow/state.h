@@ -63,6 +63,7 @@ gboolean op_state_merge(OpState *state, const OpState *other);
 gboolean op_state_depth(const OpState *state, const OpMachine *machine, gint32 *depth);
 /* Whether the stack pointer is a multiple of 16 bytes from the base, or was aligned outright. */
 gboolean op_state_is_aligned(const OpState *state, const OpMachine *machine);
+gboolean op_state_has_saved_return(const OpState *state);
 OpHolds op_state_holds(const OpState *state, guint reg);
 /* Whether a function could begin in this state. */
 gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,

@@ -117,11 +117,6 @@ static gboolean try_certain_function(Sweep *sweep, guint64 address, guint mode)
 	       (!findings.is_refuted && settle_unless_refuted(sweep, &guess));
 }
 
-static gboolean has_any_in(GArray *addresses, guint64 start, guint64 end)
-{
-	return op_sorted_rank(addresses, start) < op_sorted_rank(addresses, end);
-}
-
 /* Finds the open jump before (side 0) or after (side 1) `address`, if in the same function. */
 static const OpOpenJump *find_open_jump(const Sweep *sweep, guint64 address, guint side)
 {
@@ -135,7 +130,7 @@ static const OpOpenJump *find_open_jump(const Sweep *sweep, guint64 address, gui
 	jump = &g_array_index(survey->open_jumps, OpOpenJump, index);
 	low = MIN(jump->address, address);
 	high = MAX(jump->address, address);
-	if (has_any_in(survey->prologues, low, high) ||
+	if (op_sorted_has(survey->prologues, low, high) ||
 	    op_starts_next(survey->starts, low + 1) <= high)
 		return NULL;
 	return jump;
@@ -178,7 +173,7 @@ static gboolean is_likely_function(Sweep *sweep, guint64 address, guint mode,
 {
 	if (findings->is_refuted)
 		return FALSE;
-	if (has_any_in(sweep->survey->callees, address + mode, address + mode + 1) ||
+	if (op_sorted_has(sweep->survey->callees, address + mode, address + mode + 1) ||
 	    (!findings->has_doubts &&
 	     op_starts_kind(sweep->survey->starts, address) != OP_START_NONE))
 		return TRUE;
