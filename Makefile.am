@@ -21,6 +21,7 @@ noinst_LIBRARIES += libopreport.a
 endif
 
 bin_PROGRAMS =
+EXTRA_PROGRAMS =
 dist_man_MANS =
 BUILT_SOURCES =
 CLEANFILES =

@@ -22,3 +22,20 @@ oprofiled_LDADD = $(DAEMON_LIBS)
 bin_PROGRAMS += opcontrol
 opcontrol_SOURCES = daemon/opcontrol.c daemon/opcontrol.h daemon/opcontrol-actions.c
 opcontrol_LDADD = $(DAEMON_LIBS)
+
+dist_man_MANS += docs/man/opcontrol.1 docs/man/operf.1 docs/man/oprofiled.1
+
+unitdir = $(prefix)/lib/systemd/system
+unit_DATA = oprofiled.service
+CLEANFILES += oprofiled.service
+EXTRA_DIST += daemon/oprofiled.service.in
+oprofiled.service: daemon/oprofiled.service.in Makefile
+	$(AM_V_GEN)sed "s|@oprofiled@|$(bindir)/$$(echo oprofiled | sed '$(transform)')|" \
+		$(srcdir)/daemon/oprofiled.service.in >$@
+
+# What ./quickstart profiles.
+EXTRA_PROGRAMS += split
+split_SOURCES = examples/split.c
+split_LDADD =
+CLEANFILES += split
+EXTRA_DIST += quickstart CHANGELOG.md README.md

@@ -1,7 +1,7 @@
 # The oracle steps through programs and judges the walk at every instruction.
 oracle_programs = tests/oracle/judge-walks tests/oracle/probe.so
 check_SCRIPTS = $(oracle_programs)
-EXTRA_PROGRAMS = tests/oracle/judge-walks tests/oracle/probe.so
+EXTRA_PROGRAMS += tests/oracle/judge-walks tests/oracle/probe.so
 CLEANFILES += $(oracle_programs)
 tests_oracle_judge_walks_SOURCES = tests/oracle/judge.c tests/oracle/judge.h tests/oracle/main.c \
 	tests/oracle/maps.c tests/oracle/maps.h tests/oracle/shadow.c tests/oracle/shadow.h \

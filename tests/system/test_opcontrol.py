@@ -1,13 +1,14 @@
 """opcontrol and the daemon: OProfile's messages and settings, and what a long life brings."""
 import concurrent.futures
 import os
+import re
 import signal
 import stat
 import time
 
 import opwalk
 import recording
-from recording import AS_NOBODY, samples
+from recording import AS_NOBODY, NOBODY, samples
 
 
 class Session(recording.DaemonCase):
@@ -212,6 +213,30 @@ class LongLife(recording.DaemonCase):
         recording.wait_until(lambda: len(seen - files()) >= 2)
         self.assertLessEqual(len(files()), 4)
         self.assertGreater(samples(self.folded(), "heavy", "spin"), 0)
+
+    def test_the_units_capabilities_are_enough(self):
+        """For a program that only its own user may read."""
+        self.open_to_nobody()
+        self.env["PATH"] = f"{opwalk.BUILD}:{self.env['PATH']}"
+        for path in (self.dir, self.dir / "home"):
+            os.chown(path, 0, 0)
+        self.dir.chmod(0o755)
+        sets = re.findall("CapabilityBoundingSet=(.*)", (opwalk.BUILD / "oprofiled.service").read_text())
+        self.assertEqual(len(sets), 2)
+        for capabilities in sets:
+            program = self.split()
+            os.chown(program, NOBODY, NOBODY)
+            program.chmod(0o700)
+            target = self.start_waiting(*AS_NOBODY, "sh", "-c", f"echo ready; read line; exec {program} 0.5")
+            bounds = "--bounding-set=-all," + capabilities.lower().replace("cap_", "+").replace(" ", ",")
+            self.run_tool("setpriv", bounds, "oprofiled", "--background", "--start", f"--pid={target.pid}",
+                          f"--session-dir={self.session}", "-e", "TIMER,CONTEXT_SWITCHES")
+            self.release(target)
+            self.control("--shutdown")
+            self.assertEqual(self.health()["capture"], "hook")
+            self.assert_split(self.folded("event:TIMER"))
+            self.assertIn("schedule_[k]", str(self.folded("event:CONTEXT_SWITCHES")))
+            self.control("--reset")
 
     def test_commands_and_reports_overlap(self):
         target = self.start(self.split(), 100)
