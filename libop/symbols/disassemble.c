@@ -193,13 +193,14 @@ static char content_at(OpDisassembler *self, const OpSymbol *function, guint64 a
 
 static int print_instruction(OpDisassembler *self, guint64 address, char content)
 {
-	g_autofree char *arm_options = NULL;
+	if (self->info.arch != bfd_arch_arm)
+		return self->print(address, &self->info);
+
+	g_autofree char *options = g_strjoin(",", content == 't' ? "force-thumb" : "no-force-thumb",
+	                                     self->options->machine_options, NULL);
 
 	/* The ARM printer reads its options anew whenever they are set, and then clears them. */
-	if (self->info.arch == bfd_arch_arm)
-		self->info.disassembler_options = arm_options =
-			g_strjoin(",", content == 't' ? "force-thumb" : "no-force-thumb",
-		                  self->options->machine_options, NULL);
+	self->info.disassembler_options = options;
 	return self->print(address, &self->info);
 }
 

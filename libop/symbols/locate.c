@@ -254,7 +254,17 @@ OpImage *op_locate_debug(OpLocator *locator, const OpImageInfo *info, OpImage *c
 	return search.found;
 }
 
-OpImage *op_locate_shared_debug(OpLocator *locator, const OpImage *debug)
+/* `link` may be relative to the folder of `origin`. */
+static void try_link(OpLocator *locator, Search *search, const char *origin, const char *link)
+{
+	g_autofree char *real = realpath(origin, NULL);
+	g_autofree char *folder = g_path_get_dirname(real ? real : origin);
+	g_autofree char *path = g_build_filename(*link == '/' ? "/" : folder, link, NULL);
+
+	try_local_places(locator, search, &(OpImageInfo){ OP_IMAGE_FILE, .path = path });
+}
+
+OpImage *op_locate_shared_debug(OpLocator *locator, const OpImageInfo *info, const OpImage *debug)
 {
 	Elf_Data *data = elf_rawdata(op_image_section(debug, ".gnu_debugaltlink", NULL), NULL);
 	OpBytes link = op_bytes(data ? data->d_buf : NULL, data ? data->d_size : 0, FALSE);
@@ -267,13 +277,11 @@ OpImage *op_locate_shared_debug(OpLocator *locator, const OpImage *debug)
 	memcpy(id.bytes, link.at, id.size);
 
 	g_autofree char *by_id = op_debug_path_of(&id);
-	g_autofree char *real = realpath(op_image_path(debug), NULL);
-	g_autofree char *folder = g_path_get_dirname(real ? real : "/");
-	g_autofree char *path = g_build_filename(*name == '/' ? "/" : folder, name, NULL);
 
 	try_path(&search, locator->root, by_id);
 	try_path(&search, NULL, by_id);
-	try_local_places(locator, &search, &(OpImageInfo){ OP_IMAGE_FILE, id, path });
+	try_link(locator, &search, op_image_path(debug), name);
+	try_link(locator, &search, info->path, name);
 	try_debuginfod(locator, &search);
 	return search.found;
 }

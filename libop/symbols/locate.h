@@ -19,7 +19,7 @@ OpImage *op_locate_debug(OpLocator *locator, const OpImageInfo *info, OpImage *c
                          const char *section);
 
 /* The file that the .gnu_debugaltlink of `debug` names, or NULL. */
-OpImage *op_locate_shared_debug(OpLocator *locator, const OpImage *debug);
+OpImage *op_locate_shared_debug(OpLocator *locator, const OpImageInfo *info, const OpImage *debug);
 
 /* Whether the section is there and has contents. Finds .zdebug_* under the name .debug_*. */
 gboolean op_image_has_contents(const OpImage *image, const char *section);

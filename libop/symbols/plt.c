@@ -29,8 +29,8 @@ typedef const char *Decoder(const Reader *reader, OpBytes *code, guint64 address
 
 gboolean op_section_is_plt(const char *name)
 {
-	return (g_str_has_prefix(name, ".plt") || g_str_equal(name, ".iplt") ||
-	        g_str_equal(name, ".MIPS.stubs"));
+	return g_str_has_prefix(name, ".plt") || g_str_equal(name, ".iplt") ||
+	       g_str_equal(name, ".MIPS.stubs");
 }
 
 static const char *slot_name(const Reader *reader, guint64 slot)

@@ -206,7 +206,8 @@ OpImage *op_symbols_open_shared_debug(OpSymbols *symbols)
 {
 	OpImage *debug = op_symbols_debug_image(symbols);
 
-	return debug ? op_locate_shared_debug(symbols->symbolizer->locator, debug) : NULL;
+	return debug ? op_locate_shared_debug(symbols->symbolizer->locator, &symbols->info, debug)
+	             : NULL;
 }
 
 /* Returns FALSE if the file does not load that offset. */

@@ -28,7 +28,9 @@ typedef struct {
 	GPtrArray *locations; /* OpLocation *: those with samples */
 	GPtrArray *functions; /* OpFunction *: those with samples, the hottest first */
 	GHashTable *sources;  /* recorded path -> its lines, or NULL if it was not found */
-	GString *text;        /* not yet written */
+	const char *first_missing;
+	guint missing_count;
+	GString *text; /* not yet written */
 } OpAnnotation;
 
 void op_annotation_init(OpAnnotation *annotation, const OpProfile *profile,
@@ -62,9 +64,11 @@ typedef struct {
 
 /* Whether --include-file and --exclude-file let it through. */
 gboolean op_source_is_wanted(const OpAnnotation *annotation, const char *path);
-/* Reads the file that the debug information calls `path`, once. Warns if it returns NULL. */
+/* Reads the file that the debug information calls `path`, once. May return NULL. */
 const OpSourceFile *op_source_read(OpAnnotation *annotation, const char *path);
-void op_source_free(gpointer file);
+void op_source_free(gpointer data);
+/* One warning for all the files that could not be read. */
+void op_source_warn(const OpAnnotation *annotation);
 
 gboolean op_annotate_source(OpAnnotation *annotation, FILE *out, GError **error);
 gboolean op_annotate_assembly(OpAnnotation *annotation, FILE *out, GError **error);

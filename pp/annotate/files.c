@@ -113,10 +113,20 @@ const OpSourceFile *op_source_read(OpAnnotation *annotation, const char *path)
 	if (g_hash_table_lookup_extended(annotation->sources, path, NULL, &file))
 		return file;
 	file = *path ? find_file(annotation, path) : NULL;
-	if (!file)
-		op_cli_warn("the source file %s could not be read. See --search-dirs.", path);
+	if (!file && annotation->missing_count++ == 0)
+		annotation->first_missing = path;
 	g_hash_table_insert(annotation->sources, (gpointer)path, file);
 	return file;
+}
+
+void op_source_warn(const OpAnnotation *annotation)
+{
+	if (annotation->missing_count == 1)
+		op_cli_warn("the source file %s could not be read. See --search-dirs.",
+		            annotation->first_missing);
+	else if (annotation->missing_count > 1)
+		op_cli_warn("%u source files could not be read, among them %s. See --search-dirs.",
+		            annotation->missing_count, annotation->first_missing);
 }
 
 void op_source_free(gpointer data)

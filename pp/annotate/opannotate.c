@@ -95,10 +95,14 @@ static gboolean annotate(const OpProfile *profile, GError **error)
 	g_auto(OpAnnotation) annotation;
 
 	op_annotation_init(&annotation, profile, &chosen);
-	return output &&
-	       (chosen.assembly ? op_annotate_assembly : op_annotate_source)(
-		       &annotation, op_output_stream(output), error) &&
-	       op_output_commit(output, error);
+
+	gboolean done = output &&
+	                (chosen.assembly ? op_annotate_assembly : op_annotate_source)(
+				&annotation, op_output_stream(output), error) &&
+	                op_output_commit(output, error);
+
+	op_source_warn(&annotation);
+	return done;
 }
 
 static gboolean run(const char *const *words, GError **error)
@@ -135,7 +139,7 @@ int main(int argc, char **argv)
 		.name = "opannotate",
 		.arguments = "--source|--assembly [OPTION...] [SPECIFICATION...]",
 		.example = "  opannotate --source ./server\n  opannotate --assembly -i "
-		           "parse_header ./server",
+			   "parse_header ./server",
 		.options = options,
 	};
 	g_autofree char *command_line = g_strjoinv(" ", argv);

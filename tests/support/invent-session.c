@@ -82,6 +82,8 @@ static void read_script(OpWriter *writer)
 
 			*field = g_strcompress(escaped);
 		}
+		if (!fields[0])
+			continue;
 		if (g_str_equal(fields[0], "image"))
 			add_image(writer, fields + 1, images);
 		else if (g_str_equal(fields[0], "name"))
