@@ -183,6 +183,7 @@ OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
 		                                 (rule->flags & SAVES_FRAME_REGS) };
 	struct opw_cursor next = { .pc = run->pc,
 		                   .known = run->known,
+		                   .is_caller = true,
 		                   .regs = { run->regs[RUN_SP], run->regs[RUN_FRAME0],
 		                             run->regs[RUN_FRAME1] } };
 	struct reader reader = { scratch };

@@ -256,8 +256,9 @@ static gboolean decode_other(guint32 word, guint64 address, OpInsn *insn)
 		         reg_of(short_unit(word, 5), word & 1),
 		         signed_bits(word, 18, 7) * (gint32)size);
 		break;
-	case 0xa: /* sign extension */
-		clobber(insn, reg_of(UNIT_D0 + (word & 1), number));
+	case 0xa: /* sign and byte-order changes, of a register or a pair */
+		clobber(insn, reg_of(UNIT_D0, number));
+		clobber(insn, reg_of(UNIT_D1, number));
 		insn->flags |= OP_INSN_SETS_FLAGS;
 		break;
 	case 0xb:
