@@ -66,12 +66,15 @@ void op_blocks_contradict(OpExplorer *explorer, const OpRun *run)
 
 void op_blocks_shun(OpExplorer *explorer, const OpRun *run)
 {
-if (run->block == 1 || (run->landing && run->address - op_block(explorer, run->landing)->address < MAX_LEAD_IN))
-{ op_blocks_contradict(explorer, run);
-} else if (!explorer->is_settling && !explorer->must_restart) {
-op_sorted_insert(explorer->shunned, &op_block(explorer, run->block)->address);
-op_blocks_blame(explorer, explorer->shunned->len <= MAX_LOOSE_BLAMES ? run->block : 0);
-}
+	if (run->block == 1 ||
+	    (run->landing &&
+	     run->address - op_block(explorer, run->landing)->address < MAX_LEAD_IN)) {
+		op_blocks_contradict(explorer, run);
+	} else if (!explorer->is_settling && !explorer->must_restart) {
+		op_sorted_insert(explorer->shunned, &op_block(explorer, run->block)->address);
+		op_blocks_blame(explorer,
+		                explorer->shunned->len <= MAX_LOOSE_BLAMES ? run->block : 0);
+	}
 }
 
 void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 depth)
@@ -144,10 +147,15 @@ void op_blocks_bear_out(OpExplorer *explorer, const OpRun *run, guint number)
 void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode,
                     const OpState *state)
 {
+	OpLink link = { MIN(address, op_block(explorer, run->block)->address),
+		        MAX(address, run->address) };
 	guint mark;
 
-if (explorer->is_settling || (op_sorted_has(explorer->shunned, address, address + 1) && !op_explorer_is_fresh(explorer, state)))
-return;
+	if (explorer->is_settling && !run->is_tail_call)
+		g_array_append_val(explorer->links, link);
+	if (explorer->is_settling || (op_sorted_has(explorer->shunned, address, address + 1) &&
+	                              !op_explorer_is_fresh(explorer, state)))
+		return;
 	mark = *op_marks_at(&explorer->marks, address);
 	if (mark && !run->just_landed)
 		op_blocks_bear_out(explorer, run, mark & OP_MARK_BLOCK);
@@ -168,11 +176,10 @@ void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, con
 {
 	OpBlock landing = { ~address, call->target ? call->target + call->target_mode : 0,
 		            call->next_mode, .earlier = run->landing, .state = run->state };
-	
+
 	guint rank = op_sorted_rank(explorer->landings, ~address);
 
-	if (explorer->is_settling ||
-	    op_sorted_has(explorer->dead_ends, address, address + 1))
+	if (explorer->is_settling || op_sorted_has(explorer->dead_ends, address, address + 1))
 		return;
 	if (rank < explorer->landings->len &&
 	    g_array_index(explorer->landings, OpBlock, rank).address == ~address)

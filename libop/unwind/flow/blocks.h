@@ -1,5 +1,5 @@
 /*
- * The explorer's insides: blocks.c keeps the graph of blocks, and explore.c runs their code.
+ * The explorer's insides: blocks.c keeps the graph of blocks, and run.c runs their code.
  *
  * Nothing says whether a call returns. So the code after a call is explored last, and when it
  * contradicts itself (it is data, the next function, or another path's block) the call is taken
@@ -29,6 +29,12 @@ typedef struct {
 	OpState state;
 } OpBlock;
 
+/* No function begins in (low, high]. */
+typedef struct {
+	guint64 low;
+	guint64 high;
+} OpLink;
+
 struct OpExplorer {
 	OpSurvey *survey;
 	const OpMachine *machine;
@@ -39,7 +45,7 @@ struct OpExplorer {
 	GArray *queue;    /* guint64: the complements of blocks' addresses, so the lowest is last */
 	GArray *landings; /* OpBlock that wait, likewise, under complemented addresses */
 	GArray *dead_ends; /* guint64, ascending: return addresses of calls that do not return */
-GArray *shunned; /* likewise: targets of branches that are never taken with a frame */
+	GArray *shunned;   /* likewise: targets of branches that are never taken with a frame */
 	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
 	guint64 lowest_entry;  /* of all instructions that run with no frame */
 	guint loose_blames;    /* dead ends that no clear sign points to */
@@ -47,7 +53,8 @@ GArray *shunned; /* likewise: targets of branches that are never taken with a fr
 	gboolean must_restart;
 	gboolean is_settling;
 	gboolean settles_weakly;
-	guint depth; /* above 0, the only question is whether a callee can return */
+	GArray *links; /* OpLink: while settling, the edges that lie within functions */
+	guint depth;   /* above 0, the only question is whether a callee can return */
 };
 
 /* Where a run through one block stands. */
@@ -59,8 +66,9 @@ typedef struct {
 	guint64 address;
 	guint mode;
 	OpState state;
-	guint predicate;   /* if not 0, `state` is for where this holds */
-	OpState otherwise; /* and this is for where it does not */
+	guint predicate;       /* if not 0, `state` is for where this holds */
+	OpState otherwise;     /* and this is for where it does not */
+	gboolean is_tail_call; /* the jump being taken has no condition and no frame */
 } OpRun;
 
 static inline OpBlock *op_block(const OpExplorer *explorer, guint number)
@@ -73,6 +81,8 @@ static inline gboolean op_explorer_is_fresh(const OpExplorer *explorer, const Op
 	return op_state_is_fresh(state, explorer->machine,
 	                         &explorer->machine->decoder->conventions[0]);
 }
+
+void op_run_block(OpExplorer *explorer, guint number);
 
 /* Forgets all but the dead ends, and queues the guess. */
 void op_blocks_begin(OpExplorer *explorer);

@@ -156,13 +156,15 @@ guint32 op_untracked_regs(const struct opw_arch *arch);
 
 /* The parts of a rule source. It leaves gaps where it reached no code. */
 void *op_flow_open(OpTarget *target, const OpDecoder *decoder);
-void op_flow_free(void *flow);
-gsize op_flow_size(const void *flow);
-void op_flow_spans(OpTarget *target, void *flow, guint64 start, guint64 end, GArray *spans);
+void op_flow_free(void *opened);
+gsize op_flow_size(const void *opened);
+void op_flow_spans(OpTarget *target, void *opened, guint64 start, guint64 end, GArray *spans);
+gboolean op_flow_function(OpTarget *target, void *opened, guint64 address, guint64 *start,
+                          guint64 *end);
 
 /* Initializes an OpRuleSource, given a function that calls op_flow_open() with the decoder. */
 #define OP_FLOW_SOURCE(open_function)                                                              \
 	{                                                                                          \
 		.is_slow = TRUE, .open = (open_function), .free = op_flow_free,                    \
-		.size = op_flow_size, .spans = op_flow_spans                                       \
+		.size = op_flow_size, .spans = op_flow_spans, .function = op_flow_function         \
 	}

@@ -114,11 +114,9 @@ static gboolean strays(const OpExplorer *explorer, const OpRun *run, guint64 tar
 }
 
 /* Whether a jump with no frame is more likely within a function than a tail call. */
-static gboolean is_near(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
-                        guint64 target)
+static gboolean is_near(const OpExplorer *explorer, const OpRun *run, guint64 target)
 {
-	if (!insn->predicate && !(insn->flags & OP_INSN_MAY_SKIP) &&
-	    target - run->address + NEAR_JUMP > 2 * NEAR_JUMP)
+	if (run->is_tail_call && target - run->address + NEAR_JUMP > 2 * NEAR_JUMP)
 		return FALSE;
 	return target >= explorer->guess.near_start && target < explorer->guess.near_end;
 }
@@ -130,7 +128,7 @@ static void take_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn
 
 	if (!is_fresh && strays(explorer, run, target)) {
 		op_blocks_contradict(explorer, run);
-	} else if (!is_fresh || is_near(explorer, run, insn, target)) {
+	} else if (!is_fresh || is_near(explorer, run, target)) {
 		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
 	} else {
 		explorer->findings.tail_target = target;

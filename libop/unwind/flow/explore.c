@@ -1,6 +1,5 @@
-#include "libop/unwind/flow/exits.h"
+#include "libop/unwind/flow/blocks.h"
 
-#define MAX_LITERAL_DISTANCE (1 << 20)
 #define MAX_CALLEE_DEPTH 4
 
 OpExplorer *op_explorer_new(OpSurvey *survey)
@@ -16,7 +15,8 @@ OpExplorer *op_explorer_new(OpSurvey *survey)
 	explorer->dead_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->doubtful_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->shunned = g_array_new(FALSE, FALSE, sizeof(guint64));
-return explorer;
+	explorer->links = g_array_new(FALSE, FALSE, sizeof(OpLink));
+	return explorer;
 }
 
 void op_explorer_free(OpExplorer *explorer)
@@ -28,270 +28,8 @@ void op_explorer_free(OpExplorer *explorer)
 	g_array_unref(explorer->dead_ends);
 	g_array_unref(explorer->doubtful_ends);
 	g_array_unref(explorer->shunned);
-g_free(explorer);
-}
-
-static void drop_predicate(OpRun *run)
-{
-	if (run->predicate)
-		op_state_merge(&run->state, &run->otherwise);
-	run->predicate = 0;
-}
-
-/* Keeps two states apart through a conditional epilogue such as "addeq sp, #8; popeq {pc}". */
-static void select_predicate(const OpExplorer *explorer, OpRun *run, const OpInsn *insn)
-{
-	guint sp = explorer->machine->arch->abi.sp;
-
-	if (run->predicate && insn->predicate == (run->predicate ^ 1)) {
-		OpState other = run->state;
-
-		run->state = run->otherwise;
-		run->otherwise = other;
-		run->predicate ^= 1;
-	}
-	if (insn->predicate == run->predicate || (!insn->predicate && insn->flow == OP_FLOW_NEXT &&
-	                                          run->state.regs[sp] != run->otherwise.regs[sp]))
-		return;
-	drop_predicate(run);
-	run->predicate = insn->predicate;
-	if (run->predicate)
-		run->otherwise = run->state;
-}
-
-static OpState either_way(const OpRun *run)
-{
-	OpState state = run->state;
-
-	if (run->predicate)
-		op_state_merge(&state, &run->otherwise);
-	return state;
-}
-
-/* Returns the survey's mark, or 0 where this exploration should find out for itself. */
-static guint firmly_settled(const OpExplorer *explorer, guint64 address)
-{
-	guint mark = *op_marks_at(&explorer->survey->settled, address);
-
-	return mark & OP_SETTLED_WEAKLY || (explorer->depth && mark >= OP_FIRST_RULE) ? 0 : mark;
-}
-
-static void settle(OpExplorer *explorer, guint64 address, guint size, const OpState *state)
-{
-	struct opw_rule rule;
-
-	op_state_rule(state, explorer->machine, &rule);
-	op_survey_settle(explorer->survey, address, size, &rule, explorer->settles_weakly);
-}
-
-/* A function pushes its link register once. */
-static gboolean pushes_link_again(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
-{
-const struct opw_abi *abi = &explorer->machine->arch->abi;
-gboolean stores_link = FALSE, moves_sp = FALSE;
-
-for (guint i = 0; i < insn->effect_count; i++) {
-const OpEffect *effect = &insn->effects[i];
-
-stores_link |= effect->kind == OP_EFFECT_STORE && effect->reg == abi->link;
-moves_sp |= effect->kind == OP_EFFECT_ADD && effect->reg == abi->sp;
-}
-return stores_link && moves_sp && abi->link != OPW_NO_REG && op_state_has_saved_return(&run->state) && op_state_holds(&run->state, abi->link) == OP_HOLDS_RETURN;
-}
-
-/* Returns FALSE after a contradiction. */
-static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 address)
-{
-	gboolean was_fresh = op_explorer_is_fresh(explorer, &run->state);
-	OpApplied applied;
-
-if (pushes_link_again(explorer, run, insn)) {
-op_blocks_shun(explorer, run);
-return FALSE;
-}
-applied = op_state_apply(&run->state, explorer->machine, insn);
-
-	if (run->predicate && !insn->predicate)
-		op_state_apply(&run->otherwise, explorer->machine, insn);
-	if (insn->data_size &&
-	    insn->data - address + MAX_LITERAL_DISTANCE < 2 * MAX_LITERAL_DISTANCE)
-		op_blocks_claim_data(explorer, insn->data, insn->data_size);
-	if (was_fresh) {
-		explorer->lowest_entry = MIN(explorer->lowest_entry, address);
-		explorer->findings.spoils_caller |=
-			!op_state_keeps_frame_regs(&run->state, explorer->machine);
-	}
-	if (!was_fresh)
-		explorer->findings.reach = MAX(explorer->findings.reach, address + insn->size);
-	else if (explorer->is_settling && insn->flow == OP_FLOW_NEXT &&
-	         !op_explorer_is_fresh(explorer, &run->state))
-		op_sorted_insert(explorer->survey->prologues, &address);
-	if (applied == OP_APPLIED_STALE_SAVE)
-op_blocks_shun(explorer, run);
-	else if (applied == OP_APPLIED_OVERRUN)
-		op_blocks_contradict_at(explorer, run, G_MAXINT32);
-	explorer->findings.saves_return |= applied == OP_APPLIED_SAVE;
-	return applied <= OP_APPLIED_SAVE;
-}
-
-static gboolean run_delay_slot(OpExplorer *explorer, OpRun *run, guint64 *next)
-{
-	guint64 address = *next;
-	OpInsn slot;
-
-	if (!op_survey_decode(explorer->survey, address, run->mode, &slot) ||
-	    (slot.flow != OP_FLOW_NEXT && slot.flow != OP_FLOW_TRAP)) {
-		op_blocks_contradict(explorer, run);
-		return FALSE;
-	}
-	/* If it is also the target of a jump, that block gives the rule. */
-	if (explorer->is_settling && !*op_marks_at(&explorer->marks, address) &&
-	    firmly_settled(explorer, address) < OP_FIRST_RULE)
-		settle(explorer, address, slot.size, &run->state);
-	*next += slot.size;
-	return apply(explorer, run, &slot, address);
-}
-
-/* After clone, the branch on its result tells the new thread from the old. */
-static void part_threads(OpRun *run, OpState *skipped, const OpInsn *insn)
-{
-	if (run->state.thread != OP_THREAD_CLONING ||
-	    !(insn->flags & (OP_INSN_IF_ZERO | OP_INSN_IF_NONZERO)))
-		return;
-	run->state.thread = skipped->thread = OP_THREAD_CALLED;
-	op_state_init_thread(insn->flags & OP_INSN_IF_ZERO ? &run->state : skipped);
-}
-
-/*
- * A caller's rule is looked up at the last byte before the return address. Without a delay slot
- * that is the call's own, which must then hold both before the call and all through it.
- */
-static void settle_call(OpExplorer *explorer, const OpRun *run, const OpInsn *insn, OpState *before)
-{
-	guint64 slot = run->address + insn->size;
-	const struct opw_rule *other;
-
-	if (!(insn->flags & OP_INSN_DELAYED)) {
-		op_state_merge(before, &run->state);
-		settle(explorer, run->address, insn->size, before);
-	} else if (!*op_marks_at(&explorer->marks, slot)) {
-		settle(explorer, slot, insn->size, &run->state);
-	} else if ((other = op_survey_rule(explorer->survey, slot)) &&
-	           !op_state_obeys(&run->state, other)) {
-		op_survey_settle(explorer->survey, slot, insn->size,
-		                 &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN }, FALSE);
-	}
-}
-
-/* Runs an instruction that moves control, which ends the block. */
-static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
-{
-	OpState before = either_way(run), skipped;
-	guint64 next = run->address + insn->size;
-	OpHolds target;
-
-	if (!apply(explorer, run, insn, run->address))
-		return;
-	target = op_state_holds(&run->state, insn->target_reg);
-	skipped = run->predicate ? run->otherwise : run->state;
-	if (insn->flags & OP_INSN_DELAYED) {
-		/* A thread that is stopped in the slot shows the branch's address. */
-		if (explorer->is_settling) {
-			op_state_merge(&before, &run->state);
-			settle(explorer, run->address, insn->size, &before);
-		}
-		if (!run_delay_slot(explorer, run, &next))
-			return;
-		if (!(insn->flags & OP_INSN_ANNULS))
-			skipped = run->state;
-	}
-	part_threads(run, &skipped, insn);
-	op_exits_take(explorer, run, insn, target, next);
-	if (insn->flow == OP_FLOW_CALL && explorer->is_settling)
-		settle_call(explorer, run, insn, &before);
-	if (run->predicate || insn->flags & OP_INSN_MAY_SKIP)
-		op_blocks_jump(explorer, run, next, insn->next_mode, &skipped);
-}
-
-/* Returns FALSE if the run cannot go on into the instruction, and has dealt with that. */
-static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start, OpInsn *insn)
-{
-	OpSurvey *survey = explorer->survey;
-	guint settled = firmly_settled(explorer, run->address);
-	gboolean is_own = explorer->is_settling && (*op_marks_at(&explorer->marks, run->address) &
-	                                            OP_MARK_BLOCK) == run->block;
-	gboolean is_first = run->address == explorer->guess.address;
-	gboolean begins = run->address == *next_start;
-
-	if (run->address >= *next_start)
-		*next_start = op_starts_next(survey->starts, run->address + 1);
-	if (explorer->is_settling && !is_own)
-		return FALSE;
-	if (settled & OP_SETTLED_INSIDE || (settled == OP_SETTLED_DATA && run->just_landed) ||
-	    !op_survey_decode(survey, run->address, run->mode, insn)) {
-		op_blocks_contradict(explorer, run);
-		return FALSE;
-	}
-	if (!is_first && (begins || settled >= OP_FIRST_RULE || insn->flags & OP_INSN_BEGINS)) {
-		drop_predicate(run);
-		if (settled >= OP_FIRST_RULE) {
-			op_exits_join(explorer, run, op_survey_rule(survey, run->address));
-			return FALSE;
-		}
-		if (insn->flags & OP_INSN_BEGINS && run->just_landed) {
-			op_blocks_contradict(explorer, run);
-			return FALSE;
-		}
-		if (!op_exits_enter_function(explorer, run))
-			return FALSE;
-	}
-	if (op_blocks_claim(explorer, run, insn->size))
-		return TRUE;
-	op_blocks_contradict(explorer, run);
-	return FALSE;
-}
-
-static void run_block(OpExplorer *explorer, guint number)
-{
-	const OpBlock *block = op_block(explorer, number);
-	OpRun run = { number,      block->landing, block->landing == number, TRUE, block->address,
-		      block->mode, block->state };
-	guint64 next_start = op_starts_next(explorer->survey->starts, run.address);
-	gboolean flags_are_unset = number == 1 && !explorer->guess.is_certain &&
-	                           op_explorer_is_fresh(explorer, &run.state);
-	OpInsn insn;
-
-	while (may_enter(explorer, &run, &next_start, &insn)) {
-		run.just_landed &= !!(insn.flags & OP_INSN_PADDING);
-		run.is_at_head &= !!(insn.flags & OP_INSN_PADDING);
-		if (flags_are_unset && insn.flags & OP_INSN_NEEDS_FLAGS)
-			explorer->findings.is_refuted = TRUE;
-		flags_are_unset &= !(insn.flags & OP_INSN_SETS_FLAGS);
-		select_predicate(explorer, &run, &insn);
-		if (explorer->is_settling) {
-			OpState state = either_way(&run);
-
-			settle(explorer, run.address, insn.size, &state);
-		}
-		if (insn.flow != OP_FLOW_NEXT && insn.flow != OP_FLOW_SYSCALL) {
-			run_branch(explorer, &run, &insn);
-			return;
-		}
-		if (insn.flow == OP_FLOW_SYSCALL &&
-		    !op_state_syscall(&run.state, explorer->machine) && !run.predicate)
-			return;
-		if (!apply(explorer, &run, &insn, run.address))
-			return;
-		if (insn.flags & OP_INSN_SETS_FLAGS)
-			drop_predicate(&run);
-		run.address += insn.size;
-		run.mode = insn.next_mode;
-		if (*op_marks_at(&explorer->marks, run.address) & OP_MARK_HEAD) {
-			drop_predicate(&run);
-			op_blocks_jump(explorer, &run, run.address, run.mode, &run.state);
-			return;
-		}
-	}
+	g_array_unref(explorer->links);
+	g_free(explorer);
 }
 
 static gboolean can_return(const OpFindings *findings)
@@ -351,7 +89,7 @@ static void run_blocks(OpExplorer *explorer)
 
 	while (!explorer->must_restart && !(explorer->depth && can_return(&explorer->findings)) &&
 	       (number = op_blocks_next(explorer))) {
-		run_block(explorer, number);
+		op_run_block(explorer, number);
 		op_block(explorer, number)->has_run = TRUE;
 	}
 }
@@ -363,7 +101,7 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 	explorer->guess = *guess;
 	explorer->loose_blames = 0;
 	g_array_set_size(explorer->dead_ends, 0);
-g_array_set_size(explorer->shunned, 0);
+	g_array_set_size(explorer->shunned, 0);
 	g_array_set_size(explorer->doubtful_ends, 0);
 	do {
 		op_blocks_begin(explorer);
@@ -373,10 +111,37 @@ g_array_set_size(explorer->shunned, 0);
 			check_callees(explorer);
 	} while (explorer->must_restart && explorer->survey->budget > 0);
 	findings->has_doubts |= explorer->shunned->len > 0;
-/* The fault may lie earlier, in a callee that moves the stack pointer. */
-if (explorer->survey->budget <= 0 || (explorer->loose_blames && !explorer->returns_after_call))
+	/* The fault may lie earlier, in a callee that moves the stack pointer. */
+	if (explorer->survey->budget <= 0 ||
+	    (explorer->loose_blames && !explorer->returns_after_call))
 		findings->is_refuted = TRUE;
 	return *findings;
+}
+
+/* A near tail call has been followed like any jump. Its target is a function of its own. */
+static void find_functions(OpExplorer *explorer, GArray *heads)
+{
+	guint64 covered = 0;
+	guint next = 0;
+
+	op_sorted_sort(explorer->links);
+	for (guint i = 0; i < heads->len; i++) {
+		guint64 head = g_array_index(heads, guint64, i);
+		const OpBlock *block =
+			op_block(explorer, *op_marks_at(&explorer->marks, head) & OP_MARK_BLOCK);
+
+		for (; next < explorer->links->len &&
+		       g_array_index(explorer->links, OpLink, next).low < head;
+		     next++)
+			covered = MAX(covered, g_array_index(explorer->links, OpLink, next).high);
+		if (head == explorer->guess.address
+		            ? explorer->guess.is_certain ||
+		                      op_explorer_is_fresh(explorer, &block->state)
+		            : covered < head && head > explorer->guess.address &&
+		                      op_explorer_is_fresh(explorer, &block->state))
+			op_survey_divide(explorer->survey, head, TRUE);
+	}
+	g_array_set_size(explorer->links, 0);
 }
 
 void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
@@ -390,10 +155,11 @@ void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
 	explorer->is_settling = TRUE;
 	explorer->settles_weakly = is_weak;
 	for (guint i = order->len; i-- > 0;)
-		run_block(explorer,
-		          *op_marks_at(&explorer->marks, g_array_index(order, guint64, i)) &
-		                  OP_MARK_BLOCK);
+		op_run_block(explorer,
+		             *op_marks_at(&explorer->marks, g_array_index(order, guint64, i)) &
+		                     OP_MARK_BLOCK);
 	explorer->is_settling = FALSE;
+	find_functions(explorer, order);
 	/* What follows such a call may as well be more of this function. */
 	for (guint i = 0; i < explorer->doubtful_ends->len; i++)
 		op_sorted_insert(

@@ -6,7 +6,10 @@
 typedef struct {
 	OpMachine machine;
 	OpStarts *starts;
-	GArray *spans; /* OpSpan, for the addresses [start, end) */
+	GHashTable
+		*bounds; /* from a page's number to its `functions`, once a report asks for them */
+	GArray *functions; /* as in OpSurvey */
+	GArray *spans;     /* OpSpan, for the addresses [start, end) */
 	guint64 start;
 	guint64 end;
 } Flow;
@@ -20,18 +23,20 @@ void *op_flow_open(OpTarget *target, const OpDecoder *decoder)
 	return flow;
 }
 
-void op_flow_free(void *state)
+void op_flow_free(void *opened)
 {
-	Flow *flow = state;
+	Flow *flow = opened;
 
 	g_clear_pointer(&flow->starts, op_starts_free);
+	g_clear_pointer(&flow->bounds, g_hash_table_unref);
+	g_clear_pointer(&flow->functions, g_array_unref);
 	g_array_unref(flow->spans);
 	g_free(flow);
 }
 
-gsize op_flow_size(const void *state)
+gsize op_flow_size(const void *opened)
 {
-	const Flow *flow = state;
+	const Flow *flow = opened;
 
 	return sizeof(*flow) + flow->spans->len * sizeof(OpSpan) +
 	       (flow->starts ? op_starts_size(flow->starts) : 0);
@@ -68,12 +73,15 @@ static void analyse(Flow *flow, OpTarget *target, guint64 address, guint64 secti
 		else if (*op_marks_at(&survey.settled, at) == OP_UNSETTLED)
 			add_callers_rule(flow, &survey, at + step - 1);
 	}
+	op_survey_divide(&survey, flow->end, FALSE);
+	g_clear_pointer(&flow->functions, g_array_unref);
+	flow->functions = g_array_ref(survey.functions);
 	op_survey_clear(&survey);
 }
 
-void op_flow_spans(OpTarget *target, void *state, guint64 start, guint64 end, GArray *spans)
+void op_flow_spans(OpTarget *target, void *opened, guint64 start, guint64 end, GArray *spans)
 {
-	Flow *flow = state;
+	Flow *flow = opened;
 	guint64 low, high;
 
 	if (!flow->starts)
@@ -96,4 +104,46 @@ void op_flow_spans(OpTarget *target, void *state, guint64 start, guint64 end, GA
 		}
 		start = flow->end;
 	}
+}
+
+static GArray *functions_around(Flow *flow, OpTarget *target, guint64 address)
+{
+	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+	guint64 page = address / PAGE_SIZE_OF_RULES;
+	GArray *functions;
+
+	if (!flow->bounds)
+		flow->bounds = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free,
+		                                     (GDestroyNotify)g_array_unref);
+	functions = g_hash_table_lookup(flow->bounds, &page);
+	if (functions && op_sorted_rank(functions, 2 * address + 2) % MAX(functions->len, 1))
+		return functions;
+	op_flow_spans(target, flow, address, address + 1, spans);
+	if (!spans->len)
+		return NULL;
+	g_hash_table_insert(flow->bounds, g_memdup2(&page, sizeof(page)),
+	                    g_array_ref(flow->functions));
+	return flow->functions;
+}
+
+gboolean op_flow_function(OpTarget *target, void *opened, guint64 address, guint64 *start,
+                          guint64 *end)
+{
+	Flow *flow = opened;
+	const OpRuleSource *const *table = flow->machine.decoder->tables;
+	GArray *functions;
+	guint rank;
+
+	for (; table && *table; table++) {
+		if (op_target_function(target, *table, address, start, end))
+			return TRUE;
+	}
+	functions = functions_around(flow, target, address);
+	rank = functions ? op_sorted_rank(functions, 2 * address + 2) : 0;
+	if (!rank || rank == functions->len || g_array_index(functions, guint64, rank - 1) % 2)
+		return FALSE;
+	/* Doubling dropped the top bit, which is set in a kernel's addresses. */
+	*start = g_array_index(functions, guint64, rank - 1) / 2 | (address & 1ULL << 63);
+	*end = g_array_index(functions, guint64, rank) / 2 | (address & 1ULL << 63);
+	return TRUE;
 }

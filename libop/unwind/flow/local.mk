@@ -16,8 +16,11 @@ libop_a_SOURCES += \
 	libop/unwind/flow/explore.c \
 	libop/unwind/flow/explore.h \
 	libop/unwind/flow/flow.c \
+	libop/unwind/flow/guess.c \
+	libop/unwind/flow/guess.h \
 	libop/unwind/flow/marks.c \
 	libop/unwind/flow/marks.h \
+	libop/unwind/flow/run.c \
 	libop/unwind/flow/starts.c \
 	libop/unwind/flow/starts.h \
 	libop/unwind/flow/state.c \

@@ -303,7 +303,7 @@ gboolean op_state_merge(OpState *state, const OpState *other)
 
 gboolean op_state_has_saved_return(const OpState *state)
 {
-return state->slots[OPW_SLOT_RETURN] != NOWHERE;
+	return state->slots[OPW_SLOT_RETURN] != NOWHERE;
 }
 
 OpHolds op_state_holds(const OpState *state, guint reg)

@@ -22,7 +22,7 @@ static guint mark_for(OpSurvey *survey, const struct opw_rule *rule)
 	if (mark)
 		return mark;
 	mark = OP_FIRST_RULE + survey->rules->len;
-	if (mark == OP_SETTLED_WEAKLY)
+	if (mark == OP_SETTLED_MODE_1)
 		return OP_FIRST_RULE; /* OPW_RULE_UNKNOWN */
 	g_array_append_vals(survey->rules, rule, 1);
 	g_hash_table_insert(survey->ranks, g_memdup2(rule, sizeof(*rule)), GUINT_TO_POINTER(mark));
@@ -42,6 +42,7 @@ void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target
 		.open_jumps = g_array_new(FALSE, FALSE, sizeof(OpOpenJump)),
 		.prologues = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.callees = g_array_new(FALSE, FALSE, sizeof(guint64)),
+		.functions = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.returners = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.window = op_bytes(NULL, 0, FALSE),
 	};
@@ -57,6 +58,7 @@ void op_survey_clear(OpSurvey *survey)
 	g_array_unref(survey->open_jumps);
 	g_array_unref(survey->prologues);
 	g_array_unref(survey->callees);
+	g_array_unref(survey->functions);
 	g_array_unref(survey->returners);
 }
 
@@ -94,7 +96,7 @@ gboolean op_survey_decode(OpSurvey *survey, guint64 address, guint mode, OpInsn 
 
 const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address)
 {
-	guint mark = *op_marks_at(&survey->settled, address) % OP_SETTLED_WEAKLY;
+	guint mark = *op_marks_at(&survey->settled, address) % OP_SETTLED_MODE_1;
 
 	return mark < OP_FIRST_RULE
 	               ? NULL
@@ -102,9 +104,9 @@ const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address)
 }
 
 void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule,
-                      gboolean is_weak)
+                      guint how)
 {
-	guint mark = mark_for(survey, rule) | (is_weak ? OP_SETTLED_WEAKLY : 0);
+	guint mark = mark_for(survey, rule) | how;
 
 	for (guint i = 0; i < size; i += survey->machine.arch->abi.code_align)
 		*op_marks_at(&survey->settled, address + i) = i ? mark | OP_SETTLED_INSIDE : mark;
@@ -131,4 +133,10 @@ gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule
 		return FALSE;
 	*rule = g_array_index(spans, OpSpan, 0).rule;
 	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN;
+}
+
+void op_survey_divide(OpSurvey *survey, guint64 address, gboolean is_function)
+{
+	if (!op_sorted_has(survey->functions, 2 * address, 2 * address + 2))
+		op_sorted_insert(survey->functions, &(guint64){ 2 * address + !is_function });
 }

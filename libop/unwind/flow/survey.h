@@ -10,6 +10,7 @@ enum {
 	OP_UNSETTLED,
 	OP_SETTLED_DATA,
 	OP_FIRST_RULE,
+	OP_SETTLED_MODE_1 = 0x2000, /* added for code of that mode */
 	OP_SETTLED_WEAKLY = 0x4000, /* added where a better guess may still overrule this one */
 	OP_SETTLED_INSIDE = 0x8000, /* added to a rule's number after an instruction's first mark */
 };
@@ -34,6 +35,7 @@ typedef struct {
 	GArray *prologues;  /* guint64, ascending: instructions that open a frame */
 	GArray *callees;    /* guint64, ascending: the targets of calls, plus their modes */
 
+	GArray *functions; /* guint64, ascending: starts times two, plus one where sense runs out */
 	GArray *returners; /* guint64, ascending: callees, times two, plus one if they can return */
 
 	guint64 window_address;
@@ -50,9 +52,13 @@ gboolean op_survey_decode(OpSurvey *survey, guint64 address, guint mode, OpInsn 
 
 /* Returns NULL where nothing is settled, and for data. */
 const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address);
+/* `how` may have OP_SETTLED_MODE_1 and OP_SETTLED_WEAKLY. */
 void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule,
-                      gboolean is_weak);
+                      guint how);
 void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size);
 
 /* Finds what the decoder's tables say of a frame that has saved its return address. */
 gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule);
+
+/* Notes that a function begins at `address`, or that nothing is known from there on. */
+void op_survey_divide(OpSurvey *survey, guint64 address, gboolean is_function);

@@ -1,0 +1,276 @@
+/*
+ * The guesses: a function begins here, or this is a case of a switch, or an exception's landing
+ * pad. A guess under which a path returns properly is right, wherever the function really begins.
+ * One that reaches no return needs other support.
+ */
+#include "libop/unwind/flow/guess.h"
+
+#define MAX_TAIL_CALLS 4
+
+static OpGuess guess_at(const OpSweep *sweep, guint64 address, guint mode, guint convention)
+{
+	OpGuess guess = { address, mode, .near_start = sweep->start,
+		          .near_end = MAX(sweep->end, address) + OP_NEAR };
+
+	op_state_init(&guess.state, &sweep->survey->machine,
+	              &sweep->decoder->conventions[convention]);
+	return guess;
+}
+
+static gboolean is_proved(const OpFindings *findings)
+{
+	return !findings->is_refuted && !findings->spoils_caller &&
+	       (findings->returns || findings->joins);
+}
+
+static gboolean is_clean(const OpFindings *findings)
+{
+	return !findings->is_refuted && !findings->has_doubts && !findings->spoils_caller &&
+	       !findings->loses_return;
+}
+
+static gboolean settle(OpSweep *sweep, const OpGuess *guess, const OpFindings *findings)
+{
+	gboolean is_firm = guess->is_certain || (is_proved(findings) && findings->reach);
+
+	op_explorer_settle(sweep->explorer, !is_firm);
+	if (is_firm)
+		sweep->mode = guess->mode;
+	if (guess->address < sweep->end)
+		sweep->reach =
+			MAX(sweep->reach, MIN(findings->reach, sweep->end + OP_MAX_FUNCTION_SIZE));
+	return TRUE;
+}
+
+static gboolean settle_unless_refuted(OpSweep *sweep, const OpGuess *guess)
+{
+	OpFindings findings = op_explorer_try(sweep->explorer, guess);
+
+	return !findings.is_refuted && settle(sweep, guess, &findings);
+}
+
+/* Whether the tail call that was not followed leads to a function. */
+static gboolean tail_calls_function(OpSweep *sweep, OpFindings findings)
+{
+	for (guint i = 0; i < MAX_TAIL_CALLS && findings.tail_target; i++) {
+		OpGuess guess = guess_at(sweep, findings.tail_target, findings.tail_mode, 0);
+
+		if (op_starts_kind(sweep->survey->starts, guess.address) != OP_START_NONE)
+			return TRUE;
+		guess.near_start = guess.address - MIN(guess.address, OP_LEAD_IN);
+		guess.near_end = guess.address + OP_LEAD_IN;
+		findings = op_explorer_try(sweep->explorer, &guess);
+		if (is_proved(&findings) ||
+		    (is_clean(&findings) && (findings.saves_return || findings.jumps_unframed)))
+			return TRUE;
+		if (!is_clean(&findings))
+			break;
+	}
+	return FALSE;
+}
+
+static gboolean try_lazy_binder(OpSweep *sweep, guint64 address, guint mode, gboolean is_certain)
+{
+	OpGuess guess;
+	OpFindings findings;
+
+	if (sweep->decoder->convention_count < 2)
+		return FALSE;
+	guess = guess_at(sweep, address, mode, 1);
+	guess.is_certain = is_certain;
+	findings = op_explorer_try(sweep->explorer, &guess);
+	return is_clean(&findings) && findings.returns && findings.jumps_unframed &&
+	       settle(sweep, &guess, &findings);
+}
+
+static gboolean try_certain_function(OpSweep *sweep, guint64 address, guint mode)
+{
+	OpGuess guess = guess_at(sweep, address, mode, 0);
+	OpFindings findings;
+
+	guess.is_certain = TRUE;
+	findings = op_explorer_try(sweep->explorer, &guess);
+	if (!findings.is_refuted && !findings.loses_return)
+		return settle(sweep, &guess, &findings);
+	return try_lazy_binder(sweep, address, mode, TRUE) ||
+	       (!findings.is_refuted && settle_unless_refuted(sweep, &guess));
+}
+
+/* Finds the open jump before (side 0) or after (side 1) `address`, if in the same function. */
+static const OpOpenJump *find_open_jump(const OpSweep *sweep, guint64 address, guint side)
+{
+	const OpSurvey *survey = sweep->survey;
+	guint index = op_sorted_rank(survey->open_jumps, address) + side - 1;
+	const OpOpenJump *jump;
+	guint64 low, high;
+
+	if (index >= survey->open_jumps->len)
+		return NULL;
+	jump = &g_array_index(survey->open_jumps, OpOpenJump, index);
+	low = MIN(jump->address, address);
+	high = MAX(jump->address, address);
+	if (op_sorted_has(survey->prologues, low, high) ||
+	    op_starts_next(survey->starts, low + 1) <= high)
+		return NULL;
+	return jump;
+}
+
+/* With no proof, the code must be seen to need a frame: it calls, or framed code surrounds it. */
+static gboolean try_body(OpSweep *sweep, const OpGuess *guess)
+{
+	OpFindings findings = op_explorer_try(sweep->explorer, guess);
+	gboolean is_likely = sweep->in_step && is_clean(&findings) &&
+	                     (findings.calls || findings.reach < sweep->reach);
+
+	return (is_proved(&findings) || is_likely) && settle(sweep, guess, &findings);
+}
+
+static gboolean try_case(OpSweep *sweep, guint64 address, const OpOpenJump *jump)
+{
+	OpGuess guess;
+
+	if (!jump)
+		return FALSE;
+	guess = guess_at(sweep, address, jump->mode, 0);
+	guess.state = jump->state;
+	return try_body(sweep, &guess);
+}
+
+static gboolean try_landing_pad(OpSweep *sweep, guint64 address)
+{
+	OpGuess guess = guess_at(sweep, address, sweep->mode, 0);
+	struct opw_rule rule;
+
+	return op_survey_table_rule(sweep->survey, address, &rule) &&
+	       op_state_init_from_rule(&guess.state, &sweep->survey->machine, &rule) &&
+	       try_body(sweep, &guess);
+}
+
+static gboolean is_called(const OpSweep *sweep, guint64 address, guint mode)
+{
+	return op_sorted_has(sweep->survey->callees, address + mode, address + mode + 1);
+}
+
+/* Whether to believe in a function from which no path returns. */
+static gboolean is_likely_function(OpSweep *sweep, guint64 address, guint mode,
+                                   const OpFindings *findings)
+{
+	if (findings->is_refuted)
+		return FALSE;
+	if (is_called(sweep, address, mode) ||
+	    (!findings->has_doubts &&
+	     op_starts_kind(sweep->survey->starts, address) != OP_START_NONE))
+		return TRUE;
+	if (!is_clean(findings))
+		return FALSE;
+	if (findings->saves_return ||
+	    (findings->aligns_call && !findings->misaligns_call && sweep->in_step))
+		return TRUE;
+	if (findings->jumps_unframed)
+		return sweep->in_step && !find_open_jump(sweep, address, 0) &&
+		       !find_open_jump(sweep, address, 1);
+	return tail_calls_function(sweep, *findings);
+}
+
+/* The end of a longjmp would pass for a function, with the place that it jumps to as caller. */
+static gboolean rule_out(OpSweep *sweep, guint64 address)
+{
+	OpGuess guess = guess_at(sweep, address, sweep->mode, 0);
+
+	guess.state.thread = OP_THREAD_UNSURE;
+	return settle_unless_refuted(sweep, &guess);
+}
+
+/* Mode 0 has the longer instructions, which seldom make sense of other code by chance. */
+static guint likelier_mode(OpSweep *sweep, guint64 address)
+{
+	OpInsn insn;
+
+	return op_sweep_mode_count(sweep) > 1 &&
+	       (!op_survey_decode(sweep->survey, address, 0, &insn) ||
+	        insn.flags & OP_INSN_UNLIKELY);
+}
+
+/* Without both a saved return address and a return, a change of mode needs the best of reasons. */
+static gboolean may_have_mode(const OpSweep *sweep, const OpGuess *guess, guint first_mode)
+{
+	return guess->mode == sweep->mode || (sweep->in_step && guess->mode == first_mode) ||
+	       is_called(sweep, guess->address, guess->mode);
+}
+
+static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
+{
+	guint first_mode = likelier_mode(sweep, address);
+	OpFindings findings[2];
+	OpGuess guess;
+
+	for (guint i = 0; i < op_sweep_mode_count(sweep); i++) {
+		const OpFindings *found = &findings[first_mode ^ i];
+
+		guess = guess_at(sweep, address, first_mode ^ i, 0);
+		findings[guess.mode] = op_explorer_try(sweep->explorer, &guess);
+		if (is_proved(found) && ((found->returns && found->saves_return) ||
+		                         (may_have_mode(sweep, &guess, first_mode) &&
+		                          (is_clean(found) || sweep->in_step))))
+			return settle(sweep, &guess, found);
+	}
+	for (guint mode = first_mode; mode < op_sweep_mode_count(sweep); mode++) {
+		guess = guess_at(sweep, address, mode, 0);
+		if (may_have_mode(sweep, &guess, first_mode) &&
+		    is_likely_function(sweep, address, mode, &findings[mode]))
+			return settle_unless_refuted(sweep, &guess);
+	}
+	return try_case(sweep, address, find_open_jump(sweep, address, 0)) ||
+	       try_case(sweep, address, find_open_jump(sweep, address, 1)) ||
+	       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address) ||
+	       (sweep->in_step && findings[sweep->mode].switches_stack &&
+	        !findings[sweep->mode].is_refuted && rule_out(sweep, address));
+}
+
+gboolean op_guess_settle(OpSweep *sweep, guint64 address, OpStartKind kind)
+{
+	OpInsn insn;
+
+	if (address == sweep->thread_entry) {
+		OpGuess guess = guess_at(sweep, address, kind == OP_START_MODE_1, 0);
+
+		guess.is_certain = TRUE;
+		op_state_init_thread(&guess.state);
+		return settle_unless_refuted(sweep, &guess);
+	}
+	if (kind == OP_START_MODE_0 || kind == OP_START_MODE_1)
+		return try_certain_function(sweep, address, kind);
+	for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
+		if (op_survey_decode(sweep->survey, address, mode, &insn) &&
+		    insn.flags & OP_INSN_BEGINS && try_certain_function(sweep, address, mode))
+			return TRUE;
+	}
+	return try_unknown_code(sweep, address);
+}
+
+gboolean op_guess_is_anchor(OpSweep *sweep, guint64 address, guint mode, guint64 limit)
+{
+	const OpMachine *machine = &sweep->survey->machine;
+	OpGuess guess;
+	OpFindings findings;
+	OpInsn insn;
+	gboolean moves_sp = FALSE;
+
+	if (!op_survey_decode(sweep->survey, address, mode, &insn) || insn.flow != OP_FLOW_NEXT)
+		return FALSE;
+	for (guint i = 0; i < insn.effect_count; i++) {
+		const OpEffect *effect = &insn.effects[i];
+
+		moves_sp |= effect->kind == OP_EFFECT_ADD && effect->reg == machine->arch->abi.sp &&
+		            effect->source == effect->reg &&
+		            (effect->value > 0) == machine->arch->abi.grows_up;
+	}
+	if (!moves_sp)
+		return FALSE;
+	guess = guess_at(sweep, address, mode, 0);
+	guess.near_start = address;
+	guess.near_end = address + OP_LEAD_IN;
+	findings = op_explorer_try(sweep->explorer, &guess);
+	return is_clean(&findings) && findings.returns && findings.reach <= limit &&
+	       (findings.saves_return || machine->arch->abi.link == OPW_NO_REG);
+}
