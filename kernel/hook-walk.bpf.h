@@ -18,8 +18,12 @@
 OPW_INLINE u64 *record_word(struct scratch *scratch, u64 index)
 {
 	OPW_OPAQUE(index);
-	return index < OPW_MAX_KERNEL_FRAMES + OPW_MAX_CALLERS + 2 ? &scratch->record.words[index]
-	                                                           : NULL;
+	if (index >= OPW_MAX_KERNEL_FRAMES + OPW_MAX_CALLERS + 2)
+		return NULL;
+	/* Else the address is worked out before the check, which the verifier of 6.1 cannot follow.
+	 */
+	OPW_OPAQUE(index);
+	return &scratch->record.words[index];
 }
 
 OPW_INLINE u32 bytes_left_in_page(u64 address)
@@ -106,7 +110,8 @@ __noinline int find_directory_word(struct scratch *scratch)
 {
 	if (!scratch)
 		return -1;
-	const volatile struct opw_space *space = bpf_map_lookup_elem(&spaces, &scratch->slot);
+	u32 slot = scratch->slot; /* the verifier of 6.1 takes no key from an argument's memory */
+	const volatile struct opw_space *space = bpf_map_lookup_elem(&spaces, &slot);
 	u64 pc = rule_pc(scratch);
 
 	for (int i = 0; space && i < OPW_SPACE_MAPPINGS; i++) {
