@@ -40,6 +40,7 @@ typedef struct {
 	const OpMaskSet *masks; /* NULL if it takes none */
 	const char *extension;  /* the `ext:` tag, or NULL */
 	const char *pfm_pmu;    /* for an event of libpfm4, the PMU that has it */
+	gboolean is_absent;     /* in the architecture's list, but not in the host's core */
 } OpEventType;
 
 typedef struct {
@@ -48,8 +49,9 @@ typedef struct {
 	const char *manual; /* where its events are described */
 	const char *default_event;
 	guint counter_count;
-	guint32 counting_only; /* the counters that cannot interrupt */
-	guint64 maximum;       /* the largest count */
+	guint32 counting_only;        /* the counters that cannot interrupt */
+	guint64 maximum;              /* the largest count */
+	gboolean kernel_names_events; /* sysfs has a file for each listed event that the core has */
 	gboolean is_host;
 	gboolean has_pfm_events;
 	GPtrArray *events; /* OpEventType, without the portable ones */

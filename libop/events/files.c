@@ -82,6 +82,8 @@ static OpCpu *load_folder(const char *directory, const char *type, GError **erro
 	    !number_fact(cpu, facts, "counting-only", G_MAXUINT32, &counting_only, error))
 		return NULL;
 	cpu->counting_only = counting_only;
+	cpu->kernel_names_events =
+		g_key_file_get_boolean(facts, GROUP, "kernel-names-events", NULL);
 	cpu->name = text_fact(cpu, facts, "name", cpu->type);
 	cpu->manual = text_fact(cpu, facts, "manual", "");
 	cpu->default_event = text_fact(cpu, facts, "default-event", NULL);

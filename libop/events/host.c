@@ -90,6 +90,26 @@ const OpHost *op_host(void)
 	return &host;
 }
 
+/* The kernel accepts any raw code, and a core counts nothing for one that it lacks. */
+static void mark_absent_events(OpCpu *cpu)
+{
+	g_auto(GStrv) pmus = list_cpu_pmus();
+
+	for (guint i = 0; i < cpu->events->len; i++) {
+		OpEventType *event = cpu->events->pdata[i];
+		g_autofree char *name = g_ascii_strdown(event->name, -1);
+
+		event->is_absent = TRUE;
+		for (GStrv pmu = pmus; *pmu && event->is_absent; pmu++) {
+			g_autofree char *folder =
+				g_build_filename(OP_PMU_DIRECTORY, *pmu, "events", NULL);
+			g_autofree char *file = g_build_filename(folder, name, NULL);
+
+			event->is_absent = access(file, F_OK) && !access(folder, F_OK);
+		}
+	}
+}
+
 OpCpu *op_cpu_of_host(GError **error)
 {
 	const OpHost *host = op_host();
@@ -101,6 +121,8 @@ OpCpu *op_cpu_of_host(GError **error)
 		cpu = op_cpu_load(directory, host->cpu_type, error);
 		if (!cpu)
 			return NULL;
+		if (cpu->kernel_names_events)
+			mark_absent_events(cpu);
 	} else {
 		cpu = op_cpu_new(host->cpu_type);
 		cpu->name = host->has_counters ? host->model : "CPU with timer interrupt";

@@ -28,7 +28,7 @@ static gboolean host_has(const OpEventType *event)
 
 static void add_once(GPtrArray *events, GHashTable *names, const OpEventType *event)
 {
-	if (g_hash_table_add(names, op_event_name_key(event->name)))
+	if (g_hash_table_add(names, op_event_name_key(event->name)) && !event->is_absent)
 		g_ptr_array_add(events, (gpointer)event);
 }
 

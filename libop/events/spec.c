@@ -102,7 +102,10 @@ const OpEventType *op_cpu_find_event(OpCpu *cpu, const char *name, GError **erro
 	}
 	if (!listed)
 		fail_unknown(cpu, name, error);
-	return listed;
+	else if (listed->is_absent)
+		op_fail(error, "This CPU does not have the event %s. ophelp lists what it has.",
+		        listed->name);
+	return listed && !listed->is_absent ? listed : NULL;
 }
 
 static gboolean is_zero(const char *field)
