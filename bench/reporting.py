@@ -1,13 +1,18 @@
 """The report tools beside perf report, samply and perf stat."""
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 import shlex
 import shutil
+import sys
 
 from harness import MB, PERF_RECORD, PERF_REPORT, SOURCE, WORKLOADS, Bench, Command, size_of
 from programs import GXX, PERF_AT_1KHZ, PROGRAMS
+
+sys.path.append(str(SOURCE / "tests/support"))
+from browser import Browser
 
 MILLION = 1_000_000
 FAST_RATE = 25_000
@@ -64,6 +69,13 @@ def large(bench: Bench) -> None:
     bench.at_most(f"Most memory of those views, {samples:,} samples", peak / MB, "MB", 200)
     bench.run(["opreport", "--format=html", "-o", "page.html"])
     bench.at_most("The page of that session", size_of(bench.dir / "page.html") / MB, "MB", 10)
+    bench.at_most("That page in headless Chromium, until all is drawn", drawing_seconds(bench), "s", 1)
+
+
+def drawing_seconds(bench: Bench) -> float:
+    with contextlib.closing(Browser()) as browser:
+        browser.open(bench.dir / "page.html")
+        return browser.evaluate("performance.getEntriesByName('table drawn')[0].startTime") / 1000
 
 
 def inline(bench: Bench) -> None:
