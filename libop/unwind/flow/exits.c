@@ -42,7 +42,11 @@ static void note_return(OpExplorer *explorer, const OpRun *run)
 
 static void note_join(OpExplorer *explorer, const OpRun *run)
 {
-	explorer->findings.joins = TRUE;
+	if (run->block == 1 && op_explorer_is_fresh(explorer, &explorer->guess.state) &&
+	    op_explorer_is_fresh(explorer, &run->state))
+		explorer->findings.falls_through = TRUE;
+	else
+		explorer->findings.joins = TRUE;
 	note_exit(explorer, run);
 }
 

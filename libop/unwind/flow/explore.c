@@ -34,8 +34,8 @@ void op_explorer_free(OpExplorer *explorer)
 
 static gboolean can_return(const OpFindings *findings)
 {
-	return findings->returns || findings->joins || findings->jumps_unframed ||
-	       findings->jumps_framed || findings->tail_target;
+	return findings->returns || findings->joins || findings->falls_through ||
+	       findings->jumps_unframed || findings->jumps_framed || findings->tail_target;
 }
 
 /* In doubt, TRUE. `callee` is an address plus its mode. */

@@ -24,7 +24,8 @@ typedef struct {
 	gboolean jumps_unframed; /* jumps through a register, in the state of an entry */
 	gboolean
 		spoils_caller; /* overwrites a frame register before it has a frame to save it in */
-	gboolean jumps_framed;
+	gboolean jumps_framed; /* likewise, with a frame */
+	gboolean falls_through;  /* runs, with no frame, straight into a function, as data could */
 	gboolean switches_stack; /* returns elsewhere, on another stack */
 	gboolean aligns_call;    /* calls with a frame that keeps the stack aligned, as x86 must */
 	gboolean misaligns_call; /* and after that, with one that does not */

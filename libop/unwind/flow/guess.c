@@ -61,7 +61,8 @@ static gboolean tail_calls_function(OpSweep *sweep, OpFindings findings)
 		guess.near_end = guess.address + OP_LEAD_IN;
 		findings = op_explorer_try(sweep->explorer, &guess);
 		if (is_proved(&findings) ||
-		    (is_clean(&findings) && (findings.saves_return || findings.jumps_unframed)))
+		    (is_clean(&findings) &&
+		     (findings.saves_return || findings.jumps_unframed || findings.falls_through)))
 			return TRUE;
 		if (!is_clean(&findings))
 			break;
@@ -116,24 +117,27 @@ static const OpOpenJump *find_open_jump(const OpSweep *sweep, guint64 address, g
 }
 
 /* With no proof, the code must be seen to need a frame: it calls, or framed code surrounds it. */
-static gboolean try_body(OpSweep *sweep, const OpGuess *guess)
+static gboolean try_body(OpSweep *sweep, const OpGuess *guess, gboolean is_no_function)
 {
 	OpFindings findings = op_explorer_try(sweep->explorer, guess);
 	gboolean is_likely = sweep->in_step && is_clean(&findings) &&
-	                     (findings.calls || findings.reach < sweep->reach);
+	                     (is_no_function || findings.calls || findings.reach < sweep->reach);
 
 	return (is_proved(&findings) || is_likely) && settle(sweep, guess, &findings);
 }
 
-static gboolean try_case(OpSweep *sweep, guint64 address, const OpOpenJump *jump)
+static gboolean try_case(OpSweep *sweep, guint64 address, guint side,
+                         const OpFindings as_function[2])
 {
+	const OpOpenJump *jump = find_open_jump(sweep, address, side);
 	OpGuess guess;
 
 	if (!jump)
 		return FALSE;
 	guess = guess_at(sweep, address, jump->mode, 0);
 	guess.state = jump->state;
-	return try_body(sweep, &guess);
+	return try_body(sweep, &guess,
+	                as_function[jump->mode % op_sweep_mode_count(sweep)].spoils_caller);
 }
 
 static gboolean try_landing_pad(OpSweep *sweep, guint64 address)
@@ -143,7 +147,7 @@ static gboolean try_landing_pad(OpSweep *sweep, guint64 address)
 
 	return op_survey_table_rule(sweep->survey, address, &rule) &&
 	       op_state_init_from_rule(&guess.state, &sweep->survey->machine, &rule) &&
-	       try_body(sweep, &guess);
+	       try_body(sweep, &guess, FALSE);
 }
 
 static gboolean is_called(const OpSweep *sweep, guint64 address, guint mode)
@@ -166,7 +170,7 @@ static gboolean is_likely_function(OpSweep *sweep, guint64 address, guint mode,
 	if (findings->saves_return ||
 	    (findings->aligns_call && !findings->misaligns_call && sweep->in_step))
 		return TRUE;
-	if (findings->jumps_unframed)
+	if (findings->jumps_unframed || findings->falls_through)
 		return sweep->in_step && !find_open_jump(sweep, address, 0) &&
 		       !find_open_jump(sweep, address, 1);
 	return tail_calls_function(sweep, *findings);
@@ -220,8 +224,7 @@ static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 		    is_likely_function(sweep, address, mode, &findings[mode]))
 			return settle_unless_refuted(sweep, &guess);
 	}
-	return try_case(sweep, address, find_open_jump(sweep, address, 0)) ||
-	       try_case(sweep, address, find_open_jump(sweep, address, 1)) ||
+	return try_case(sweep, address, 0, findings) || try_case(sweep, address, 1, findings) ||
 	       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address) ||
 	       (sweep->in_step && findings[sweep->mode].switches_stack &&
 	        !findings[sweep->mode].is_refuted && rule_out(sweep, address));

@@ -28,10 +28,14 @@ static guint padding_size(OpSweep *sweep, guint64 address)
 {
 	OpInsn insn;
 
-	for (guint i = 0; i < op_sweep_mode_count(sweep); i++) {
-		if (op_survey_decode(sweep->survey, address, sweep->mode ^ i, &insn) &&
-		    insn.flags & OP_INSN_PADDING)
+	for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
+		if (!op_survey_decode(sweep->survey, address, mode, &insn))
+			continue;
+		if (insn.flags & OP_INSN_PADDING)
 			return insn.size;
+		/* Half of an ARM instruction can look like Thumb's padding. */
+		if (!(insn.flags & OP_INSN_UNLIKELY))
+			break;
 	}
 	return 0;
 }
