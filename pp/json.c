@@ -4,13 +4,17 @@
 
 #include "libop/base/text.h"
 #include "pp/format.h"
+#include "pp/output.h"
 
 #define LAYOUT_VERSION 1
+#define CHUNK (64 * 1024)
 
 typedef struct {
 	const OpProfile *profile;
 	const OpView *view;
 	yajl_gen json;
+	FILE *out;
+	GString *text; /* not yet written */
 	GString *scratch;
 	/* By function, then by event. */
 	guint64 *self;
@@ -19,9 +23,20 @@ typedef struct {
 
 typedef void WriteItem(Writer *writer, guint index);
 
-static void print(void *out, const char *text, size_t size)
+static void print(void *text, const char *piece, size_t size)
 {
-	fwrite_unlocked(text, 1, size, out);
+	g_string_append_len(text, piece, size);
+}
+
+/* yajl's own integers go through sprintf, which is slow for millions of them. */
+static void put_integer(Writer *writer, guint64 number)
+{
+	char digits[20], *end = digits + sizeof(digits), *at = end;
+
+	do
+		*--at = '0' + number % 10;
+	while (number /= 10);
+	yajl_gen_number(writer->json, at, end - at);
 }
 
 static void put_key(Writer *writer, const char *key)
@@ -43,7 +58,7 @@ static void put_text(Writer *writer, const char *key, const char *text)
 static void put_number(Writer *writer, const char *key, guint64 number)
 {
 	put_key(writer, key);
-	yajl_gen_integer(writer->json, number);
+	put_integer(writer, number);
 }
 
 /* An index or an id, which is null where the model has none. */
@@ -74,7 +89,7 @@ static void put_counts(Writer *writer, const char *key, const guint64 *counts, g
 	put_key(writer, key);
 	yajl_gen_array_open(writer->json);
 	for (guint i = 0; i < events; i++)
-		yajl_gen_integer(writer->json, counts[(gsize)function * events + i]);
+		put_integer(writer, counts[(gsize)function * events + i]);
 	yajl_gen_array_close(writer->json);
 }
 
@@ -86,6 +101,8 @@ static void put_table(Writer *writer, const char *key, guint count, WriteItem *w
 		yajl_gen_map_open(writer->json);
 		write_item(writer, i);
 		yajl_gen_map_close(writer->json);
+		if (writer->text->len >= CHUNK)
+			op_flush_text(writer->text, writer->out);
 	}
 	yajl_gen_array_close(writer->json);
 }
@@ -220,10 +237,11 @@ static gboolean write_json(const OpProfile *profile, const OpView *view, FILE *o
 	g_autofree guint64 *self = g_new0(guint64, cells);
 	g_autofree guint64 *total = g_new0(guint64, cells);
 	g_autoptr(GString) scratch = g_string_new(NULL);
-	Writer writer = { profile, view, yajl_gen_alloc(NULL), scratch, self, total };
+	g_autoptr(GString) text = g_string_new(NULL);
+	Writer writer = { profile, view, yajl_gen_alloc(NULL), out, text, scratch, self, total };
 
 	add_up(&writer);
-	yajl_gen_config(writer.json, yajl_gen_print_callback, print, out);
+	yajl_gen_config(writer.json, yajl_gen_print_callback, print, text);
 	yajl_gen_map_open(writer.json);
 	put_number(&writer, "version", LAYOUT_VERSION);
 	put_number(&writer, "start_us", side->start / 1000);
@@ -238,7 +256,7 @@ static gboolean write_json(const OpProfile *profile, const OpView *view, FILE *o
 	put_table(&writer, "samples", profile->row_count, put_sample);
 	yajl_gen_map_close(writer.json);
 	yajl_gen_free(writer.json);
-	fputc('\n', out);
+	op_flush_text(g_string_append_c(text, '\n'), out);
 	return TRUE;
 }
 

@@ -28,6 +28,12 @@ typedef struct {
 } Written;
 
 typedef struct {
+	Pprof__Label items[MAX_LABELS];
+	Pprof__Label *pointers[MAX_LABELS];
+	guint count;
+} Labels;
+
+typedef struct {
 	const OpProfile *profile;
 	FILE *out;
 	z_stream gzip;
@@ -36,6 +42,9 @@ typedef struct {
 	GHashTable *functions; /* FunctionKey */
 	Written *locations;    /* by the innermost OpLocation */
 	guint location_count;
+	/* Neighbouring rows mostly share their context. */
+	const OpContext *labelled;
+	Labels labels;
 } Writer;
 
 static void compress_pending(Writer *writer, int flush)
@@ -271,27 +280,38 @@ static void list_locations(Writer *writer, guint32 node, GArray *ids)
 	}
 }
 
-static void add_label(Writer *writer, Pprof__Sample *sample, const char *key, const char *text,
-                      guint32 number)
+static void add_label(Writer *writer, const char *key, const char *text, guint32 number)
 {
-	Pprof__Label *label = sample->labels[sample->n_labels];
+	Labels *labels = &writer->labels;
+	Pprof__Label *label = &labels->items[labels->count];
 
-	if (!number && !(text && *text))
+	if (text ? !*text : !number || number == OP_ANY)
 		return;
 	pprof__label__init(label);
 	label->key = string_index(writer, key);
 	label->text = string_index(writer, text);
 	label->number = number;
-	sample->n_labels++;
+	labels->pointers[labels->count++] = label;
+}
+
+static void set_labels(Writer *writer, const OpContext *context)
+{
+	const OpProfileThread *thread = &writer->profile->threads[context->thread];
+
+	writer->labelled = context;
+	writer->labels.count = 0;
+	add_label(writer, "program", writer->profile->applications[context->application]->name, 0);
+	add_label(writer, "comm", thread->comm, 0);
+	add_label(writer, "host", thread->host, 0);
+	add_label(writer, "pid", NULL, thread->pid);
+	add_label(writer, "tid", NULL, thread->tid);
 }
 
 static void put_sample(Writer *writer, const OpRow *row, GArray *ids)
 {
 	const OpProfile *profile = writer->profile;
 	const OpContext *context = &profile->contexts[row->context];
-	const OpProfileThread *thread = &profile->threads[context->thread];
 	Pprof__Sample sample = PPROF__SAMPLE__INIT;
-	Pprof__Label labels[MAX_LABELS], *pointers[MAX_LABELS];
 	gint64 values[2 * OP_MAX_PROFILE_EVENTS];
 
 	list_locations(writer, row->node, ids);
@@ -303,14 +323,10 @@ static void put_sample(Writer *writer, const OpRow *row, GArray *ids)
 	values[2 * context->event] = row->amount.count;
 	values[2 * context->event + 1] = llround(row->amount.weight);
 
-	for (guint i = 0; i < MAX_LABELS; i++)
-		pointers[i] = &labels[i];
-	sample.labels = pointers;
-	add_label(writer, &sample, "program", profile->applications[context->application]->name, 0);
-	add_label(writer, &sample, "comm", thread->comm, 0);
-	add_label(writer, &sample, "host", thread->host, 0);
-	add_label(writer, &sample, "pid", NULL, thread->pid == OP_ANY ? 0 : thread->pid);
-	add_label(writer, &sample, "tid", NULL, thread->tid == OP_ANY ? 0 : thread->tid);
+	if (context != writer->labelled)
+		set_labels(writer, context);
+	sample.n_labels = writer->labels.count;
+	sample.labels = writer->labels.pointers;
 	put(writer, (Pprof__Profile){ .n_samples = 1, .samples = (Pprof__Sample *[]){ &sample } });
 }
 

@@ -144,7 +144,9 @@ OpFunctions *op_symbols_functions(OpSymbols *symbols)
 
 	if (!op_symbols_image(symbols) || symbols->functions)
 		return symbols->functions;
-	if (!op_image_has_contents(symbols->code, ".symtab"))
+	/* A program that has a debug link may have kept only some of its symbols. */
+	if (!op_image_has_contents(symbols->code, ".symtab") ||
+	    op_image_section(symbols->code, ".gnu_debuglink", NULL))
 		symbols->names_file = op_locate_debug(symbolizer->locator, &symbols->info,
 		                                      symbols->code, ".symtab");
 	symbols->functions =

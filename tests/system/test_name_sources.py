@@ -200,6 +200,13 @@ class FindingFilesTest(invented.Case):
         self.put("symbols", f"board/usr/lib/debug/.build-id/{self.build_id[:2]}/{self.build_id[2:]}.debug")
         self.assert_name("hot", "--root", "board")
 
+    def test_debug_link_of_a_partly_stripped_program_in_the_store(self):
+        self.run_tool("objcopy", "-S", "-K", "main", "--add-gnu-debuglink=symbols", "whole", "hot")
+        self.assert_name("hot")
+        self.put("hot", f"oprofile_data/store/{self.build_id}")
+        (self.dir / "hot").unlink()
+        self.assert_name("hot")
+
     def test_minidebuginfo(self):
         self.run_tool("objcopy", "-S", "--keep-symbol=hot", "symbols", "mini")
         self.run_tool("xz", "mini")
