@@ -25,15 +25,23 @@ MORE_PROGRAMS: dict[str, Command] = {
 PERF_AT_1KHZ: Command = [*PERF_DWARF, "-F", "1000"]
 
 
-def complete(health: dict[str, int]) -> tuple[int, int]:
-    """Complete stacks and all that could be: a task in exec or exit has no user stack."""
-    return health["complete"], health["samples"] - health.get("truncated (exec or exit)", 0)
+def complete(health: dict[str, int]) -> collections.Counter[str]:
+    """A task in exec or exit has no user stack, and so is not judged."""
+    return collections.Counter(whole=health["complete"], too_deep=health.get("truncated (depth limit)", 0),
+                               judged=health["samples"] - health.get("truncated (exec or exit)", 0))
+
+
+def show_completeness(bench: Bench, name: str, counts: collections.Counter[str], target: float, peer: str = "") -> None:
+    bench.at_least(f"Complete stacks, {name}", 100 * counts["whole"] / counts["judged"], "%", target, peer)
+    if counts["too_deep"]:
+        bench.at_least("The same, of those with at most 1,024 callers",
+                       100 * counts["whole"] / (counts["judged"] - counts["too_deep"]), "%", target)
 
 
 def perf_completeness(bench: Bench) -> float:
     stacks = bench.run(["perf", "script", "--no-inline", "-F", "ip,sym,dso"]).output.strip().split("\n\n")
-    # A stripped program's entry has no name, so what counts is the frame that it calls.
-    return 100 * sum(bool(re.search(r"__libc_start_main|_dl_start|_dl_init|clone3?\b", stack)) for stack in stacks) / len(stacks)
+    # perf often stops a frame or two short of the entry, which is not held against it.
+    return 100 * sum(bool(re.search(r"__libc_start_|start_thread|_dl_start|_dl_init|clone3?\b", stack)) for stack in stacks) / len(stacks)
 
 
 def beside_perf(bench: Bench) -> None:
@@ -47,8 +55,7 @@ def beside_perf(bench: Bench) -> None:
         ours, theirs = bench.run(["operf", *command]), bench.run([*PERF_AT_1KHZ, *command])
         sizes["opwalk"] += size_of(bench.dir / "oprofile_data/samples/current")
         report, perf_report = bench.best(["opreport", "-c"], PERF_REPORT, rounds=3)
-        whole, judged = complete(bench.health())
-        bench.at_least(f"Complete stacks, {name}", 100 * whole / judged, "%", 99.5, f"{perf_completeness(bench):.1f} % perf")
+        show_completeness(bench, name, complete(bench.health()), 99.5, f"{perf_completeness(bench):.1f} % perf")
         bench.ratio(f"`opreport -c`, {name}", report.seconds, perf_report.seconds, "s", 5)
         perf_cpu = theirs.own_cpu + perf_report.cpu
         bench.ratio(f"CPU of recorder and report, {name}", ours.own_cpu + report.cpu, perf_cpu, "s", 5)
@@ -61,14 +68,13 @@ def beside_perf(bench: Bench) -> None:
 
 def completeness(bench: Bench) -> None:
     for capture in ("hook", "snapshot"):
-        totals = [0, 0]
+        totals = collections.Counter()
         for name, command in {**PROGRAMS, **MORE_PROGRAMS}.items():
             bench.run(["operf", f"--capture={capture}", *command])
-            health = bench.health()
-            whole, judged = complete(health)
-            totals = [totals[0] + whole, totals[1] + judged]
-            bench.at_least(f"Complete stacks with {capture}, {name}", 100 * whole / judged, "%", 99.5)
-        bench.at_least(f"Complete stacks with {capture}, overall", 100 * totals[0] / totals[1], "%", 99.9)
+            counts = complete(bench.health())
+            totals += counts
+            show_completeness(bench, f"{capture}, {name}", counts, 99.5)
+        show_completeness(bench, f"{capture}, overall", totals, 99.9)
 
 
 def memory_of(pid: int) -> int:

@@ -172,12 +172,15 @@ static gboolean load(OpHook *hook, const OpRecordOptions *options, const GPtrArr
 
 	if (!check_kernel(version, arch, error))
 		return FALSE;
-	/* Before 6.1 a map's value holds less than 4 MiB. */
-	hook->tables.words =
-		MIN(op_rule_table_default_words(),
-	            version < KERNEL_VERSION(6, 1, 0) ? OPW_MAX_WORDS / 4 : OPW_MAX_WORDS);
-	hook->tables.space_count = op_machine_is_small() ? 64 : 1024;
 	hook->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
+	hook->tables.words = op_rule_table_default_words();
+	/* Before 6.1 a map's value holds less than 4 MiB. A whole server runs more code. */
+	if (version < KERNEL_VERSION(6, 1, 0))
+		hook->tables.words = MIN(hook->tables.words, OPW_MAX_WORDS / 4);
+	else if (!op_scope_is_tree(&options->scope) && !op_machine_is_small())
+		hook->tables.words = OPW_MAX_WORDS;
+	hook->tables.space_count =
+		op_machine_is_small() ? 64 : CLAMP(64 * hook->cpu_count, 256, 4096);
 	hook->event_count = events->len;
 	hook->object = opw_hook__open();
 	if (!hook->object)

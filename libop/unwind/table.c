@@ -34,7 +34,8 @@ static void begin_epoch(OpRuleTable *table)
 
 guint32 op_rule_table_default_words(void)
 {
-	return op_machine_is_small() ? OPW_MAX_WORDS / 8 : OPW_MAX_WORDS;
+	/* All of cc1plus takes half a million. The kernel clears the table at each start. */
+	return op_machine_is_small() ? OPW_MAX_WORDS / 8 : OPW_MAX_WORDS / 2;
 }
 
 OpRuleTable *op_rule_table_new_shared(struct opw_table *memory, guint32 words,
