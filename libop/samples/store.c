@@ -129,17 +129,16 @@ static gboolean may_read(const Request *request)
 	return reopened >= 0 && (stat(request->path, &status) == 0 || errno != EACCES);
 }
 
-static gboolean is_system_file(const Request *request)
+gboolean op_store_is_system_file(const char *path, const struct stat *status)
 {
 	static const char *const places[] = { "/usr/*", "/lib*/*", "/bin/*", "/sbin/*" };
 	struct stat ours;
 
-	if (request->status.st_uid != 0 || g_str_has_prefix(request->path, "/usr/local/") ||
-	    stat(request->path, &ours) < 0 || ours.st_dev != request->status.st_dev ||
-	    ours.st_ino != request->status.st_ino)
+	if (status->st_uid != 0 || g_str_has_prefix(path, "/usr/local/") || stat(path, &ours) < 0 ||
+	    ours.st_dev != status->st_dev || ours.st_ino != status->st_ino)
 		return FALSE;
 	for (gsize i = 0; i < G_N_ELEMENTS(places); i++) {
-		if (g_pattern_match_simple(places[i], request->path))
+		if (g_pattern_match_simple(places[i], path))
 			return TRUE;
 	}
 	return FALSE;
@@ -202,7 +201,8 @@ static void *copy_requests(void *data)
 		}
 		g_mutex_unlock(&store->mutex);
 		if (permitted && may_read(request) &&
-		    !(is_system_file(request) && keep_on(&store->cache, request)))
+		    !(op_store_is_system_file(request->path, &request->status) &&
+		      keep_on(&store->cache, request)))
 			keep_on(&store->own, request);
 		g_mutex_lock(&store->mutex);
 		free_request(g_queue_pop_head(&store->requests));

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <sys/stat.h>
+
 #include "libop/image/image.h"
 #include "libop/samples/session.h"
 
@@ -25,6 +27,9 @@ void op_store_drain(OpStore *store);
  * if the file did not change meanwhile.
  */
 void op_store_keep(OpStore *store, OpImage *image);
+
+/* Whether the file at `path`, which has `status`, is one of this machine's own. */
+gboolean op_store_is_system_file(const char *path, const struct stat *status);
 
 /* For readers: the path of a kept copy, or NULL. */
 char *op_store_find(const char *session_dir, const OpIdentity *identity);

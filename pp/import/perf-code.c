@@ -92,6 +92,19 @@ static OpImage *find_vdso(const OpPerfCodes *codes, const OpMapRecord *map, cons
 	return id->size ? open_in_perf_cache(VDSO, id) : NULL;
 }
 
+/* A new link or mode moves the ctime too. But packages never rewrite a file: they replace it. */
+static guint64 last_change(OpImage *image, const struct stat *status)
+{
+	struct statx birth;
+
+	if (!op_store_is_system_file(op_image_path(image), status) ||
+	    statx(op_image_fd(image), "", AT_EMPTY_PATH, STATX_BTIME, &birth) < 0 ||
+	    !(birth.stx_mask & STATX_BTIME))
+		return op_nanoseconds(status->st_ctim);
+	return MAX(op_nanoseconds(status->st_mtim),
+	           birth.stx_btime.tv_sec * OP_SECOND + birth.stx_btime.tv_nsec);
+}
+
 /* Without a build id, a file counts if the user chose its root, or it has not been replaced. */
 static gboolean is_vouched_for(const OpPerfCodes *codes, const OpMapRecord *map, OpImage *image)
 {
@@ -102,7 +115,7 @@ static gboolean is_vouched_for(const OpPerfCodes *codes, const OpMapRecord *map,
 	return fstat(op_image_fd(image), &status) == 0 &&
 	       (map->inode ? status.st_ino == map->inode
 	                   : op_perf_header_is_local(codes->header, FALSE)) &&
-	       op_nanoseconds(status.st_ctim) <= codes->header->written;
+	       last_change(image, &status) <= codes->header->written;
 }
 
 static OpImage *find_file(const OpPerfCodes *codes, const OpMapRecord *map, const OpIdentity *id)
@@ -180,7 +193,10 @@ void op_perf_codes_use(OpPerfCodes *codes, OpCode *code)
 	if (code->image)
 		op_store_keep(codes->import->store, code->image);
 	else if (*code->info.path == '/' && codes->warnings++ < MAX_WARNINGS)
-		op_cli_warn("the %s that was recorded could not be found, so stacks end there. "
-		            "--root says where it is.",
-		            code->info.path);
+		op_cli_warn("the %s that was recorded could not be found, so stacks end there. %s",
+		            code->info.path,
+		            code->info.identity.kind == OP_IDENTITY_BUILD_ID
+		                    ? "Name a tree that has it with --root."
+		                    : "perf kept no build id for it; --root=DIR vouches for the "
+		                      "file in that tree.");
 }
