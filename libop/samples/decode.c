@@ -126,7 +126,7 @@ static void get_image(OpBytes *bytes, OpImageInfo *image)
 	image->identity.kind = number_below(bytes, OP_IDENTITY_MTIME + 1);
 	image->identity.size = number_below(bytes, OP_IDENTITY_MAX + 1);
 	const guint8 *identity = op_bytes_take(bytes, image->identity.size);
-	if (identity)
+	if (!bytes->overrun)
 		memcpy(image->identity.bytes, identity, image->identity.size);
 	image->path = op_bytes_string(bytes);
 }
