@@ -130,6 +130,9 @@ typedef struct {
 	                   OpInsn *insn);
 	/* Optional: appends addresses (guint64) at which the image's tables say functions begin. */
 	void (*list_starts)(OpTarget *target, GArray *starts);
+	/* Optional, where instructions have any length: whether code here follows a function's end.
+	 */
+	gboolean (*follows_end)(OpTarget *target, guint64 address);
 	/* Optional: if the callee is seen to return, gives all the registers that it can change. */
 	gboolean (*summarize)(OpTarget *target, guint64 callee, guint32 *changed);
 	/*

@@ -268,7 +268,7 @@ gboolean op_guess_is_anchor(OpSweep *sweep, guint64 address, guint mode, guint64
 		            effect->source == effect->reg &&
 		            (effect->value > 0) == machine->arch->abi.grows_up;
 	}
-	if (!moves_sp)
+	if (!moves_sp && !machine->decoder->follows_end)
 		return FALSE;
 	guess = guess_at(sweep, address, mode, 0);
 	guess.near_start = address;

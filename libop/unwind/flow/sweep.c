@@ -3,18 +3,35 @@
 
 #include "libop/unwind/flow/guess.h"
 
+/* The last place up to `address` where a function with CFI begins or ends, or 0. */
+static guint64 cfi_boundary(OpTarget *target, guint64 address)
+{
+	guint64 start, end;
+
+	return op_eh_frame_gap(target, address, &start, &end) ||
+	                       op_target_function(target, &op_source_eh_frame, address, &start,
+	                                          &end)
+	               ? start
+	               : 0;
+}
+
 /* Looks back from `start` for a place to begin, so that a page costs little in a large file. */
 static guint64 find_anchor(OpSweep *sweep, guint64 start, guint64 section_start)
 {
 	guint step = sweep->survey->machine.arch->abi.code_align;
+	OpTarget *target = sweep->survey->target;
 	guint64 address = start - MIN(start - section_start, OP_LEAD_IN);
 	guint64 known = MAX(op_starts_previous(sweep->survey->starts, address), section_start);
 
+	if (sweep->decoder->follows_end)
+		known = MAX(known, cfi_boundary(target, address));
 	for (; address > known && address - known > OP_NEAR / 4; address -= step) {
 		if (start - address > OP_MAX_FUNCTION_SIZE) {
 			sweep->in_step = FALSE;
 			return start;
 		}
+		if (sweep->decoder->follows_end && !sweep->decoder->follows_end(target, address))
+			continue;
 		for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
 			sweep->mode = mode;
 			if (op_guess_is_anchor(sweep, address, mode, start))

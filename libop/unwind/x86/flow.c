@@ -1,6 +1,8 @@
 /* The flow analysis, for x86 code without CFI: musl, crt's stubs and hand-written assembly. */
 #include "libop/unwind/x86/x86.h"
 
+#define MAX_PADDING 31
+
 /* i386 code calls "mov (%esp),%REG; ret" for its address, with no frame and no regard for the ABI.
  */
 static void inline_pc_thunk(OpTarget *target, OpInsn *insn)
@@ -27,8 +29,35 @@ static gboolean decode(OpTarget *target, OpBytes code, guint64 address, G_GNUC_U
 	return TRUE;
 }
 
+/* Whether a return and then nothing but padding come before `address`. */
+static gboolean follows_end(OpTarget *target, guint64 address)
+{
+	guint8 buffer[MAX_PADDING + 1];
+	gsize reach = address % 16 ? 1 : sizeof(buffer);
+	OpBytes before = op_target_read(target, address - reach, buffer, reach);
+	const guint8 *ret = memrchr(before.at, 0xc3, op_bytes_left(&before));
+	OpInsn insn;
+
+	if (!ret || op_bytes_left(&before) < reach)
+		return FALSE;
+	for (before.at = ret + 1; op_bytes_left(&before); op_bytes_take(&before, insn.size)) {
+		if (!op_x86_decode(op_target_arch(target), before, 0, &insn) ||
+		    !(insn.flags & OP_INSN_PADDING))
+			return FALSE;
+	}
+	/* Without padding, the byte could be an operand. A push of a saved register bears it out.
+	 */
+	before = op_target_read(target, address, buffer, 2);
+
+	guint next = op_bytes_uint(&before, 2);
+
+	return reach > 1 || (next & 0xff) == 0x53 || (next & 0xff) == 0x55 ||
+	       (next & 0xfcff) == 0x5441;
+}
+
 static const OpDecoder decoder_64 = {
 	.decode = decode,
+	.follows_end = follows_end,
 	.summarize = op_x86_summarize,
 	.call_clobbers = 0x0f37, /* all but rbx, rbp, rsp and r12 to r15 */
 	.conventions = { { -8, OPW_NO_REG } },
@@ -38,6 +67,7 @@ static const OpDecoder decoder_64 = {
 
 static const OpDecoder decoder_32 = {
 	.decode = decode,
+	.follows_end = follows_end,
 	.summarize = op_x86_summarize,
 	.call_clobbers = 0x07, /* eax, ecx and edx */
 	.conventions = { { -4, OPW_NO_REG } },
