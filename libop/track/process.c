@@ -312,11 +312,15 @@ static gboolean has_task_ended(void *tid G_GNUC_UNUSED, void *value, void *time)
 	       task->exit_time < *(guint64 *)time;
 }
 
-/* Other threads may outlive the main one, and not all of them are known. */
-static gboolean has_process_ended(const OpProcess *process, guint64 time)
+/* Other threads may outlive the main one, and only a file tells of all of them. */
+static gboolean has_process_ended(const OpProcesses *processes, const OpProcess *process,
+                                  guint64 time)
 {
-	return process->exit_time && process->exit_time < time &&
-	       ((gint32)process->pid <= 0 || (kill(process->pid, 0) < 0 && errno == ESRCH));
+	if (!process->exit_time || process->exit_time >= time)
+		return FALSE;
+	if (!processes->hooks.is_live)
+		return g_hash_table_size(process->tasks) == 1;
+	return (gint32)process->pid <= 0 || (kill(process->pid, 0) < 0 && errno == ESRCH);
 }
 
 void op_processes_sweep(OpProcesses *processes, guint64 time)
@@ -326,7 +330,7 @@ void op_processes_sweep(OpProcesses *processes, guint64 time)
 
 	for (g_hash_table_iter_init(&iter, processes->by_pid);
 	     g_hash_table_iter_next(&iter, NULL, (void **)&process);) {
-		if (has_process_ended(process, time)) {
+		if (has_process_ended(processes, process, time)) {
 			g_hash_table_iter_remove(&iter);
 			end_process(processes, process);
 		} else {

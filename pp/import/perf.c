@@ -1,9 +1,11 @@
 /* Imports a perf.data file. Its stack snapshots go through our own walker. */
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "libop/base/arch.h"
 #include "libop/base/error.h"
+#include "libop/base/machine.h"
 #include "libop/events/cpu.h"
 #include "libop/samples/paths.h"
 #include "libop/track/jit.h"
@@ -12,6 +14,8 @@
 #include "pp/import/perf-stream.h"
 
 #define NO_EVENT G_MAXUINT8
+#define FORKS_BETWEEN_SWEEPS 8192
+#define MAX_MEMORY_GIB 2
 #define MAX_KERNEL_MAPS 4096
 #define MAX_PERF_MAP_BYTES (256 << 20)
 
@@ -26,6 +30,7 @@ typedef struct {
 	GArray *kernel_symbols;
 	GStringChunk *strings;
 	guint64 throttles;
+	guint64 forks;
 	guint8 event_numbers[OP_PERF_MAX_ATTRS];
 	guint64 time_offset; /* from the first sample on, like the next three */
 	OpKernel *kernel;
@@ -242,6 +247,19 @@ static void put_off(Importer *importer, GArray *maps, OpMapRecord map)
 	g_array_append_val(maps, map);
 }
 
+/* Memory grows with the processes that live at once, each of which may have many mappings. */
+static gboolean count_fork(Importer *importer, guint64 time, GError **error)
+{
+	struct rusage usage;
+
+	if (++importer->forks % FORKS_BETWEEN_SWEEPS == 0)
+		op_processes_sweep(importer->processes, time - MIN(time, OP_SECOND));
+	if (getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss > MAX_MEMORY_GIB << 20)
+		return op_fail(error, "its processes need more than the limit of %u GiB of memory",
+		               MAX_MEMORY_GIB);
+	return TRUE;
+}
+
 static gboolean take_record(void *data, const OpRecord *record, guint event, GError **error)
 {
 	Importer *importer = data;
@@ -258,7 +276,7 @@ static gboolean take_record(void *data, const OpRecord *record, guint event, GEr
 		op_processes_apply(importer->processes, record);
 	else if (importer->kernel_maps->len < MAX_KERNEL_MAPS)
 		put_off(importer, importer->kernel_maps, record->map);
-	return TRUE;
+	return record->kind != OP_RECORD_FORK || count_fork(importer, record->time, error);
 }
 
 static gboolean convert(Importer *importer, const OpInput *input, GError **error)

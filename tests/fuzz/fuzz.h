@@ -5,7 +5,7 @@
 
 /* A folder that this run may write in. */
 const char *fuzz_scratch(void);
-/* The only place where the binaries that an input names are looked for. */
+/* The binaries that the seeds name, for --root. */
 const char *fuzz_root(void);
 
 /* Writes a file under the scratch folder, and returns its path. */

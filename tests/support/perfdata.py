@@ -37,8 +37,11 @@ class File:
     def exec(self, pid, name, time):
         self.side(3, self.pack("II", pid, pid) + padded(name), pid, time, USER | EXEC)
 
-    def fork(self, parent, pid, time):
-        self.side(7, self.pack("4IQ", pid, parent, pid, parent, time), pid, time)
+    def fork(self, parent, pid, time, tid=None):
+        self.side(7, self.pack("4IQ", pid, parent, tid or pid, parent, time), pid, time)
+
+    def exit(self, pid, time):
+        self.side(4, self.pack("4IQ", pid, 1, pid, 1, time), pid, time)
 
     def map(self, pid, start, size, offset, path, time, misc=USER):
         self.side(10, self.pack("II3Q24xII", pid, pid, start, size, offset, 5, 2) + padded(path),

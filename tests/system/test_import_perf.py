@@ -129,6 +129,17 @@ class MadeUp(opwalk.Case):
         self.assertEqual({stack[2:] for stack in self.folded()}, {("g", "f"), ("/absent",)})
         self.assertEqual(self.health()["lost"], 5)
 
+    def test_a_process_is_kept_while_any_thread_lives(self):
+        file = self.generated()
+        file.fork(7, 7, 30, tid=8)
+        file.exit(7, 40)
+        for child in range(100, 20100):
+            file.fork(7, child, child * 10**6)
+            file.exit(child, child * 10**6 + 1)
+        file.sample(7, 10**11, [0x1010])
+        self.import_bytes(file.as_file())
+        self.assertEqual([stack[-1] for stack in self.folded()], ["f"])
+
     def test_inputs_add_up_and_no_session_is_lost(self):
         file = self.generated()
         file.sample(7, 100, [0x1010])
