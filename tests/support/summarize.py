@@ -18,9 +18,13 @@ def cases(log):
     """Returns the numbers that passed and failed, and a reason for each that was skipped."""
     ran = sum(int(count) for count in re.findall(r"^Ran (\d+) tests? in", log, re.M))
     failed = len(set(re.findall(r"^(?:FAIL|ERROR): (\S+ \(\S+\))", log, re.M)))
-    skips = re.findall(r"^ *(\S+) \(\S+\).*?(?:\n.*?)?? \.\.\. skipped (.*)$",
-                       re.sub(r"^.* \.\.\. (?!skipped).*$", "", log, flags=re.M), re.M)
-    passed = max(ran - failed - len(skips), 0)
+    skips, latest = [], ""
+    for line in log.splitlines():
+        if started := re.match(r" *(\w+ \([\w.]+\))", line):
+            latest = started[1]
+        if skipped := re.search(r"(?:^|\.\.\. )skipped (['\"].*)", line):
+            skips.append((latest, skipped[1]))
+    passed = max(ran - failed - sum(name.startswith("test") for name, _ in skips), 0)
     for name, said, verdict in re.findall(
             r"^\[ RUN +\] (\S+)\n(.*?)^\[ +(OK|FAILED|SKIPPED) +\] \1$", log, re.M | re.S):
         passed += verdict == "OK"
