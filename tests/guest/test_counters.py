@@ -19,7 +19,8 @@ perf stat -x, -o perf -e instructions,instructions:k,instructions:u $work
 ocount -bf shared -e CYCLES,cycles:k,cycles:u,instructions,instructions:k,instructions:u,r08:u,r08:k \\
     sh -c "for i in 1 2 3 4 5 6; do $work; done"
 for mode in user:0:1 kernel:1:0; do
-    operf -d /tmp/${{mode%%:*}} -e CPU_CYCLES:200000:0:${{mode#*:}} $work
+    operf -d /tmp/${{mode%%:*}} -e CPU_CYCLES:200000:0:${{mode#*:}} \\
+        sh -c "$work; awk 'BEGIN {{ while (i < 20000) i++ }}'"
     cp -r /tmp/${{mode%%:*}} .
 done
 (sleep 0.2; $work) &
