@@ -7,4 +7,5 @@ bench: all
 stress: stress-daemon stress-files
 stress-daemon: all
 	$(RUN_BENCH)/stress_daemon.py $(PARTS)
-EXTRA_DIST += bench
+# Not the folder: `make dist` would take its name for the target.
+EXTRA_DIST += $(srcdir)/bench/*.py bench/workloads

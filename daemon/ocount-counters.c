@@ -24,8 +24,9 @@ static gboolean may_narrow(const OpCounters *counters, const OpEvent *event)
 	       event->source == OP_SOURCE_COUNTER && !op_perf_is_kernel_only(&event->attr);
 }
 
-static gboolean open_counter(OpCounters *counters, OpEvent *event, guint32 place, GError **error)
+static gboolean open_counter(OpCounters *counters, guint index, guint32 place, GError **error)
 {
+	OpEvent *event = counters->events->pdata[index];
 	struct perf_event_attr *attr = &event->attr;
 	int pid = op_scope_is_cpus(counters->scope) ? -1 : (int)place;
 	int cpu = op_scope_is_cpus(counters->scope) ? (int)place : -1;
@@ -40,7 +41,7 @@ static gboolean open_counter(OpCounters *counters, OpEvent *event, guint32 place
 		               "it with --thread-list, or record it with operf.",
 		               event->info.name);
 
-	OpCounter counter = { op_perf_open(attr, pid, cpu, 0), place };
+	OpCounter counter = { op_perf_open(attr, pid, cpu, 0), place, index };
 	if (counter.fd < 0 && errno == EACCES && may_narrow(counters, event)) {
 		attr->exclude_kernel = attr->exclude_hv = 1;
 		event->info.kernel = FALSE;
@@ -59,7 +60,7 @@ static gboolean open_place(OpCounters *counters, guint32 place, GError **error)
 	g_autoptr(GError) failure = NULL;
 
 	for (guint i = 0; i < counters->events->len && !failure; i++)
-		open_counter(counters, counters->events->pdata[i], place, &failure);
+		open_counter(counters, i, place, &failure);
 	if (!failure)
 		return TRUE;
 
@@ -104,9 +105,10 @@ OpCounters *op_counters_open(OpCountScope scope, const GArray *ids, GPtrArray *e
 		                  g_array_new(FALSE, FALSE, sizeof(OpCounter)) };
 	g_array_set_clear_func(counters->counters, close_counter);
 	if (scope == OP_COUNT_PROCESSES) {
-		ids = threads = list_threads(ids, error);
-		if (!ids)
+		threads = list_threads(ids, error);
+		if (!threads)
 			return NULL;
+		ids = threads;
 	}
 	for (guint i = 0; i < ids->len; i++) {
 		guint32 place = g_array_index(ids, guint32, i);

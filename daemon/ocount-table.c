@@ -50,7 +50,7 @@ static GArray *make_rows(const OpCounters *counters, gboolean separate)
 	for (guint i = 0; i < counters->counters->len; i++) {
 		const OpCounter *counter = &g_array_index(counters->counters, OpCounter, i);
 		OpReading reading = counter->latest;
-		Row *row = &g_array_index(rows, Row, i % rows->len);
+		Row *row = &g_array_index(rows, Row, separate ? i : counter->event);
 
 		row->place = counter->place;
 		row->enabled += reading.enabled;

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
 	int fd;
 	guint32 place; /* a thread or a CPU */
+	guint event;
 	OpReading total;
 	OpReading latest; /* what the last op_counters_read() added */
 } OpCounter;

@@ -4,8 +4,8 @@ SOURCE_FOLDERS = bench daemon examples kernel libop pp tests
 find_sources = $(shell cd $(srcdir) && find $(SOURCE_FOLDERS) -name '$(1)' | sort)
 TIDY = clang-tidy --quiet --config-file=$(srcdir)/.clang-tidy
 
-.PHONY: lint lint-format lint-shell lint-tidy lint-types
-lint: lint-format lint-shell lint-tidy lint-types
+.PHONY: lint lint-packages lint-format lint-shell lint-tidy lint-types
+lint: lint-packages lint-format lint-shell lint-tidy lint-types
 
 lint-format:
 	$(AM_V_at)cd $(srcdir) && clang-format --dry-run --Werror \
@@ -15,6 +15,13 @@ lint-shell:
 	$(AM_V_at)cd $(srcdir) && grep -rlE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' \
 		--exclude-dir='build*' --exclude-dir=autom4te.cache --exclude-dir=.git \
 		--exclude='configure*' . | xargs shellcheck --external-sources
+
+# debhelper and build-essential bring the ones left out.
+lint-packages:
+	$(AM_V_at)cd $(srcdir) && for package in $$(sed -n "/^build_packages=/,/^'/{/'/!p}" install-packages | \
+			grep -vxE 'autoconf|automake|gcc|libc6-dev|make'); do \
+		grep -qxF " $$package," debian/control || { echo "debian/control lacks $$package"; exit 1; }; \
+	done
 
 lint-types:
 	$(AM_V_at)tsc --project $(srcdir)/pp/html/jsconfig.json

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What the guest scripts share: the cache, Debian's names for architectures, and a private apt.
 
+# shellcheck disable=SC2034 # for the scripts that source this
 cache=$(realpath -m -- "${GUEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/opwalk-guests}")
 
 die() {
