@@ -69,9 +69,12 @@ static void take_sample(OpRecorder *recorder, const OpRecord *record, const OpSa
 		            .cpu = record->cpu,
 		            .event = hooked ? hooked->event : sampler->index };
 	const OpEvent *event = recorder->events->pdata[sample.event];
-	OpTask *task = recorder->is_in_doubt
-	                       ? NULL
-	                       : op_processes_task(recorder->processes, record->pid, record->tid);
+	gboolean is_reaped = hooked && (record->pid == G_MAXUINT32 || record->tid == G_MAXUINT32);
+	OpTask *task =
+		recorder->is_in_doubt ? NULL
+		: is_reaped
+			? op_processes_task(recorder->processes, hooked->task >> 32, hooked->task)
+			: op_processes_task(recorder->processes, record->pid, record->tid);
 
 	if (!task || (record->time < task->process->known_since && task->process->application)) {
 		op_writer_tally(recorder->writer)->lost[OP_LOSS_MAPPINGS]++;
@@ -90,7 +93,7 @@ static void take_sample(OpRecorder *recorder, const OpRecord *record, const OpSa
 		sample.flags |= OP_SAMPLE_BY_HOOK;
 	if (event->source != OP_SOURCE_OFF_CPU)
 		store(recorder, task, &sample, &recorder->stack);
-	else if (!task->exit_time)
+	else if (!task->exit_time && record->tid != G_MAXUINT32)
 		op_waits_begin(recorder->waits, record, &sample, &recorder->stack);
 }
 

@@ -86,13 +86,18 @@ int on_new_task(struct bpf_raw_tracepoint_args *context)
 {
 	struct task spare, *parent = current_task(&spare);
 
-	if (!parent)
+	u64 key = task_key(context->args[0]);
+
+	/* Not every task's end is seen, and its address must not bring a stranger into scope. */
+	if (!parent) {
+		bpf_map_delete_elem(&tasks, &key);
 		return 0;
+	}
 	struct task child = *parent;
 
 	if (!(context->args[1] & CLONE_THREAD))
 		child.owner = new_owner();
-	remember_task(task_key(context->args[0]), &child);
+	remember_task(key, &child);
 	return 0;
 }
 

@@ -134,6 +134,7 @@ OPW_INLINE void send(void *context, struct sampling *sampling)
 
 	sample->stamp = sample->kernel_count = sample->user_count = 0;
 	sample->owner = sampling->task->owner;
+	sample->task = settings.pid_namespace_inode ? -1 : bpf_get_current_pid_tgid();
 	sample->event = sampling->event;
 	sample->end = OPW_WALKING;
 	if (settings.has_btf && sample->in_kernel) {

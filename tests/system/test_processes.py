@@ -88,6 +88,13 @@ class Scopes(Lives):
             self.assertFalse(samples(stacks, "split"))
         self.each_capture(check)
 
+    def test_strangers_born_in_between_stay_out_and_no_child_is_missed(self):
+        stranger = self.compile("lives.c", "-pthread", output="stranger")
+        self.start(stranger, "forks", 1000000, 100)
+        self.run_tool("operf", "-e", "TIMER:250000,call=worker@./lives", self.program, "forks", 3000, 0)
+        self.assertEqual({stack[0] for stack in self.folded("event:TIMER")}, {"lives"})
+        self.assertEqual(sum(count for key, count in self.health().items() if key.startswith("samples (call=")), 3000)
+
     def test_a_cgroup_means_those_in_and_below_it(self):
         cgroup = self.make_cgroup()
         self.start(self.split(), "100")
