@@ -6,7 +6,8 @@ TEST_EXTENSIONS = .py
 PY_LOG_COMPILER = python3 -B
 AM_TESTS_ENVIRONMENT = export OPWALK_BUILD='$(abs_builddir)' OPWALK_SOURCE='$(abs_srcdir)' \
 	OPROFILE_EVENTS_DIR='$(abs_srcdir)/events' PYTHONPATH='$(abs_srcdir)/tests/support';
-EXTRA_DIST += tests/support tests/system
+# Not the folders: `make dist` would add what the build left in its own copies of them.
+EXTRA_DIST += $(srcdir)/tests/support/*.[ch] $(srcdir)/tests/support/*.py $(srcdir)/tests/system/*.py
 
 include tests/samples.mk
 include tests/unwind.mk
