@@ -58,49 +58,57 @@ void op_files_free(OpFiles *files)
 	g_free(files);
 }
 
-static guint64 nanoseconds(struct timespec time)
-{
-	return time.tv_sec * OP_SECOND + time.tv_nsec;
-}
+/* A mapping, and when it was made. */
+typedef struct {
+	const OpMapRecord *map;
+	guint64 time;
+	struct stat status; /* of the file that was found for it */
+} Search;
+
+typedef enum {
+	BY_PROCESS, /* which holds the inode, so only writing to it can have changed it */
+	BY_NAME,    /* the inode may have gone to another file, with any modification time */
+} Way;
 
 /*
- * Devices are not compared, because overlayfs and btrfs tell stat() another one. A file that has
- * been written since it was mapped is no longer the same. Times in the future prove nothing.
+ * Devices are not compared, because overlayfs and btrfs tell stat() another one. Times in the
+ * future prove nothing.
  */
-static gboolean is_as_mapped(const struct stat *status, const OpMapRecord *map, guint64 time)
+static gboolean is_as_mapped(const struct stat *status, const Search *search, Way way)
 {
-	guint64 now = op_clock(CLOCK_REALTIME), mapped = now - (op_clock(CLOCK_MONOTONIC) - time);
-	guint64 changed = nanoseconds(status->st_nlink ? status->st_ctim : status->st_mtim);
+	guint64 now = op_clock(CLOCK_REALTIME),
+		mapped = now - (op_clock(CLOCK_MONOTONIC) - search->time);
+	guint64 changed = op_nanoseconds(way == BY_NAME ? status->st_ctim : status->st_mtim);
 
-	return status->st_ino == map->inode && (changed <= mapped || changed > now);
+	return status->st_ino == search->map->inode && (changed <= mapped || changed > now);
 }
 
-static int accept_file(int opened, const OpMapRecord *map, guint64 time, struct stat *status)
+static int accept_file(int opened, Search *search, Way way)
 {
 	g_auto(OpFd) fd = opened;
 
-	return fd >= 0 && fstat(fd, status) == 0 && is_as_mapped(status, map, time)
+	return fd >= 0 && fstat(fd, &search->status) == 0 &&
+	                       is_as_mapped(&search->status, search, way)
 	               ? g_steal_fd(&fd)
 	               : -1;
 }
 
 /* Only root may use map_files. The others need the path, or the process, to be there still. */
-static int open_mapped(guint32 tid, const OpMapRecord *map, const char *path, guint64 time,
-                       struct stat *status)
+static int open_mapped(guint32 tid, const char *path, Search *search)
 {
 	g_autofree char *mapped = g_strdup_printf("/proc/%u/map_files/%" G_GINT64_MODIFIER
 	                                          "x-%" G_GINT64_MODIFIER "x",
-	                                          tid, map->start, map->end);
+	                                          tid, search->map->start, search->map->end);
 	g_autofree char *root = g_strdup_printf("/proc/%u/root", tid);
 	g_autofree char *program = g_strdup_printf("/proc/%u/exe", tid);
-	int fd = accept_file(op_open_regular(mapped, NULL), map, time, status);
+	int fd = accept_file(op_open_regular(mapped, NULL), search, BY_PROCESS);
 
 	if (fd < 0)
-		fd = accept_file(op_open_regular_in(root, path, NULL), map, time, status);
+		fd = accept_file(op_open_regular_in(root, path, NULL), search, BY_NAME);
 	if (fd < 0)
-		fd = accept_file(op_open_regular(program, NULL), map, time, status);
+		fd = accept_file(op_open_regular(program, NULL), search, BY_PROCESS);
 	if (fd < 0)
-		fd = accept_file(op_open_regular_in("/", path, NULL), map, time, status);
+		fd = accept_file(op_open_regular_in("/", path, NULL), search, BY_NAME);
 	return fd;
 }
 
@@ -193,7 +201,7 @@ static gboolean is_unchanged(const File *file)
 
 	return fstat(op_image_fd(file->code->image), &status) == 0 &&
 	       status.st_size == file->status.st_size &&
-	       nanoseconds(status.st_ctim) == nanoseconds(file->status.st_ctim);
+	       op_nanoseconds(status.st_ctim) == op_nanoseconds(file->status.st_ctim);
 }
 
 static gboolean is_memory(const char *path)
@@ -215,17 +223,20 @@ OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint
 	File wanted = { map->device, map->inode, path },
 	     *known = g_hash_table_lookup(files->open, &wanted);
 
+	Search search = { map, time };
+
 	/* While we hold the file open, no other can get its inode. */
-	if (known && is_unchanged(known) && is_as_mapped(&known->status, map, time)) {
+	if (known && is_unchanged(known) && is_as_mapped(&known->status, &search, BY_NAME)) {
 		known->idle_sweeps = 0;
 		return op_code_ref(known->code);
 	}
-	g_auto(OpFd) fd = open_mapped(tid, map, path, time, &wanted.status);
+	g_auto(OpFd) fd = open_mapped(tid, path, &search);
 
 	if (fd < 0 ? g_str_has_prefix(path, "/memfd:") : !is_elf(fd))
 		return NULL;
 	OpImage *image = fd < 0 ? NULL : op_image_new(g_steal_fd(&fd), path, NULL);
 
+	wanted.status = search.status;
 	return image ? remember(files, &wanted, image) : unreadable(map, path);
 }
 

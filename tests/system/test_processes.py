@@ -51,6 +51,15 @@ class Processes(Lives):
         self.release(target)
         self.assertEqual(operf.wait(30), 0)
 
+    def test_a_program_that_is_renamed_before_its_first_sample(self):
+        target = self.start_waiting(self.program, "later", "work", 100000)
+        operf = self.start_operf("--pid", target.pid)
+        time.sleep(0.02)
+        self.program.rename(self.dir / "renamed")
+        self.release(target)
+        self.assertEqual(operf.wait(30), 0)
+        self.assert_about(samples(self.folded(), "work", "worker", "spin"), 100)
+
     def test_threads_outlive_the_main_one(self):
         def check(capture):
             self.run_tool("operf", capture, self.program, "orphan")
