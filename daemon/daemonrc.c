@@ -75,6 +75,24 @@ static gboolean take_value(Loader *loader, const char *key, const char *value, G
 	return g_strv_contains(ignored_keys, key) || op_fail(error, "there is no setting %s.", key);
 }
 
+/* Takes off the quotes, or else a comment that follows a space. */
+static char *unquote(char *value)
+{
+	char *closing = *value == '"' || *value == '\'' ? strrchr(value + 1, *value) : NULL;
+
+	if (closing) {
+		*closing = '\0';
+		return value + 1;
+	}
+	for (char *mark = value; (mark = strchr(mark, '#')); mark++) {
+		if (mark == value || g_ascii_isspace(mark[-1])) {
+			*mark = '\0';
+			break;
+		}
+	}
+	return g_strchomp(value);
+}
+
 static gboolean take_line(Loader *loader, char *line, GError **error)
 {
 	char *value = strchr(g_strstrip(line), '=');
@@ -84,14 +102,9 @@ static gboolean take_line(Loader *loader, char *line, GError **error)
 	if (!value)
 		return op_fail(error, "expected KEY=value.");
 	*value++ = '\0';
-	gsize length = strlen(g_strstrip(value));
 	g_autofree char *key = g_ascii_strup(g_strstrip(line), -1);
 
-	if (length >= 2 && strchr("\"'", *value) && value[length - 1] == *value) {
-		value[length - 1] = '\0';
-		value++;
-	}
-	return take_value(loader, key, value, error);
+	return take_value(loader, key, unquote(g_strstrip(value)), error);
 }
 
 static gboolean take_lists(Loader *loader, GError **error)
@@ -165,10 +178,12 @@ gboolean op_daemonrc_save(const char *path, const OpSettings *settings, GError *
 	op_settings_to_options(settings, &options);
 	for (OpSetting setting = 0; setting < OP_SETTINGS; setting++) {
 		const char *value = op_settings_get(settings, setting);
+		const char *quote = strpbrk(value, "# \t") ? "\"" : "";
 
 		if (op_setting_info[setting].key)
-			g_string_append_printf(text, "%s=%s\n", op_setting_info[setting].key,
-			                       strcmp(value, "all") == 0 ? "" : value);
+			g_string_append_printf(text, "%s=%s%s%s\n", op_setting_info[setting].key,
+			                       quote, strcmp(value, "all") == 0 ? "" : value,
+			                       quote);
 	}
 	if (settings->pid_start)
 		g_string_append_printf(text, "PID_START=%" G_GUINT64_FORMAT "\n",

@@ -152,7 +152,7 @@ class Settings(recording.DaemonCase):
 
     def test_a_file_as_people_edit_it(self):
         path = self.dir / "home/.oprofile/daemonrc"
-        path.write_bytes(b'\xef\xbb\xbf# mine\r\n\r\n callgraph = 5 \r\nSESSION_DIR="/a b"\r\nXENIMAGE=none\r\nSEPARATE_CPU=1')
+        path.write_bytes(b'\xef\xbb\xbf# mine\r\n\r\n callgraph = 5 # deep enough\r\nSESSION_DIR="/a b"\r\nXENIMAGE=none\r\nSEPARATE_CPU=1')
         self.assertEqual(self.status()[1:], ["Session-dir: /a b", "Separate options: cpu", "vmlinux file: none",
                                              "Image filter: none", "Call-graph depth: 5"])
         for line, cause in (("CALGRAPH=5", "there is no setting CALGRAPH"), ("CALLGRAPH", "expected KEY=value"), ("CALLGRAPH=x", "not a valid number")):
