@@ -10,7 +10,7 @@ import unittest
 import guest
 import opwalk
 
-START = r"_?_start;[^[]*\bmain;repeat"
+START = r"_?_start;.*\bmain;repeat"
 COMPUTE = "compute(;sized(;leaf)?)?"
 CAPTURES = ("hook", "snapshot")
 SESSION = """
@@ -126,7 +126,7 @@ class SmallBoard(Guest):
 for name in hook snapshot; do
     opcontrol --session-dir=/tmp/$name --capture=$name --start
     ./work 0.1
-    opcontrol --session-dir=/tmp/$name --stop
+    opcontrol --session-dir=/tmp/$name --dump
     daemon=/proc/$(pidof oprofiled)
     cat $daemon/status $daemon/maps $daemon/fdinfo/* >$name.memory
     opcontrol --session-dir=/tmp/$name --shutdown
