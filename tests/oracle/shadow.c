@@ -199,7 +199,8 @@ bool shadow_step(Shadow *shadow, const State *next, const ShadowHost *host)
 {
 	if (shadow->steps++ == 0)
 		shadow->first_sp = sp_of(shadow, next);
-	else if (next->pc != shadow->state.pc)
+	else if (next->pc != shadow->state.pc ||
+	         sp_of(shadow, next) != sp_of(shadow, &shadow->state))
 		follow(shadow, next, host);
 	shadow->state = *next;
 	shadow->is_interrupted = false;

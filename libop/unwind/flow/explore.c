@@ -91,6 +91,8 @@ static void run_blocks(OpExplorer *explorer)
 	       (number = op_blocks_next(explorer))) {
 		op_run_block(explorer, number);
 		op_block(explorer, number)->has_run = TRUE;
+		if (explorer->guess.limit && explorer->findings.reach > explorer->guess.limit)
+			explorer->findings.is_refuted = TRUE;
 	}
 }
 

@@ -10,6 +10,7 @@ typedef struct {
 	gboolean is_certain; /* the image says that a function begins here */
 	guint64 near_start;  /* a tail call out of [near_start, near_end) is not followed */
 	guint64 near_end;
+	guint64 limit; /* if not 0, a frame past this address refutes the guess */
 } OpGuess;
 
 /* What speaks for a guess and against it. */

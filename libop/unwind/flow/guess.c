@@ -6,6 +6,7 @@
 #include "libop/unwind/flow/guess.h"
 
 #define MAX_TAIL_CALLS 4
+#define MAX_WASTE 32768
 
 static OpGuess guess_at(const OpSweep *sweep, guint64 address, guint mode, guint convention)
 {
@@ -213,9 +214,11 @@ static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 
 		guess = guess_at(sweep, address, first_mode ^ i, 0);
 		findings[guess.mode] = op_explorer_try(sweep->explorer, &guess);
-		if (is_proved(found) && ((found->returns && found->saves_return) ||
-		                         (may_have_mode(sweep, &guess, first_mode) &&
-		                          (is_clean(found) || sweep->in_step))))
+		if (is_proved(found) &&
+		    ((found->returns && found->saves_return) ||
+		     (found->returns && found->reach && i == 0 && is_clean(found)) ||
+		     (may_have_mode(sweep, &guess, first_mode) &&
+		      (is_clean(found) || sweep->in_step))))
 			return settle(sweep, &guess, found);
 	}
 	for (guint mode = first_mode; mode < op_sweep_mode_count(sweep); mode++) {
@@ -228,6 +231,36 @@ static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 	       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address) ||
 	       (sweep->in_step && findings[sweep->mode].switches_stack &&
 	        !findings[sweep->mode].is_refuted && rule_out(sweep, address));
+}
+
+static gboolean grows_frame(OpSweep *sweep, guint64 address, guint mode)
+{
+	const struct opw_abi *abi = &sweep->survey->machine.arch->abi;
+	OpInsn insn;
+
+	if (!op_survey_decode(sweep->survey, address, mode, &insn) || insn.flow != OP_FLOW_NEXT)
+		return FALSE;
+	for (const OpEffect *effect = insn.effects; effect < insn.effects + insn.effect_count;
+	     effect++) {
+		if (effect->kind == OP_EFFECT_ADD && effect->reg == abi->sp &&
+		    effect->source == abi->sp && (effect->value > 0) == abi->grows_up)
+			return TRUE;
+	}
+	return FALSE;
+}
+
+/* Trying every address of a stretch that makes no sense takes time that grows as its square. */
+static gboolean try_if_worthwhile(OpSweep *sweep, guint64 address)
+{
+	gint64 budget = sweep->survey->budget;
+
+	if (!sweep->in_step && sweep->wasted > MAX_WASTE &&
+	    !grows_frame(sweep, address, sweep->mode))
+		return FALSE;
+	if (try_unknown_code(sweep, address))
+		return TRUE;
+	sweep->wasted += budget - sweep->survey->budget;
+	return FALSE;
 }
 
 gboolean op_guess_settle(OpSweep *sweep, guint64 address, OpStartKind kind)
@@ -248,32 +281,22 @@ gboolean op_guess_settle(OpSweep *sweep, guint64 address, OpStartKind kind)
 		    insn.flags & OP_INSN_BEGINS && try_certain_function(sweep, address, mode))
 			return TRUE;
 	}
-	return try_unknown_code(sweep, address);
+	return try_if_worthwhile(sweep, address);
 }
 
-gboolean op_guess_is_anchor(OpSweep *sweep, guint64 address, guint mode, guint64 limit)
+gboolean op_guess_settle_anchor(OpSweep *sweep, guint64 address, guint mode, guint64 limit)
 {
-	const OpMachine *machine = &sweep->survey->machine;
 	OpGuess guess;
 	OpFindings findings;
-	OpInsn insn;
-	gboolean moves_sp = FALSE;
 
-	if (!op_survey_decode(sweep->survey, address, mode, &insn) || insn.flow != OP_FLOW_NEXT)
-		return FALSE;
-	for (guint i = 0; i < insn.effect_count; i++) {
-		const OpEffect *effect = &insn.effects[i];
-
-		moves_sp |= effect->kind == OP_EFFECT_ADD && effect->reg == machine->arch->abi.sp &&
-		            effect->source == effect->reg &&
-		            (effect->value > 0) == machine->arch->abi.grows_up;
-	}
-	if (!moves_sp && !machine->decoder->follows_end)
+	if (!sweep->decoder->follows_end && !grows_frame(sweep, address, mode))
 		return FALSE;
 	guess = guess_at(sweep, address, mode, 0);
 	guess.near_start = address;
 	guess.near_end = address + OP_LEAD_IN;
+	guess.limit = limit;
 	findings = op_explorer_try(sweep->explorer, &guess);
 	return is_clean(&findings) && findings.returns && findings.reach <= limit &&
-	       (findings.saves_return || machine->arch->abi.link == OPW_NO_REG);
+	       (findings.saves_return || sweep->survey->machine.arch->abi.link == OPW_NO_REG) &&
+	       settle(sweep, &guess, &findings);
 }

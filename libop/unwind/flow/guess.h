@@ -16,6 +16,7 @@ typedef struct {
 	guint64 end;
 	guint64 reach;
 	guint mode;       /* of the last code that was settled */
+	gint64 wasted;    /* instructions decoded for guesses that failed */
 	gboolean in_step; /* all that lies before this address is explained */
 } OpSweep;
 
@@ -27,5 +28,5 @@ static inline guint op_sweep_mode_count(const OpSweep *sweep)
 /* Settles the code at `address` by the first guess that holds up. Returns FALSE if none does. */
 gboolean op_guess_settle(OpSweep *sweep, guint64 address, OpStartKind kind);
 
-/* Whether a whole function, with a frame, lies between `address` and `limit`. */
-gboolean op_guess_is_anchor(OpSweep *sweep, guint64 address, guint mode, guint64 limit);
+/* Settles the function at `address` if it has a frame, returns, and ends before `limit`. */
+gboolean op_guess_settle_anchor(OpSweep *sweep, guint64 address, guint mode, guint64 limit);

@@ -270,10 +270,12 @@ void op_run_block(OpExplorer *explorer, guint number)
 			explorer->findings.is_refuted = TRUE;
 		flags_are_unset &= !(insn.flags & OP_INSN_SETS_FLAGS);
 		select_predicate(explorer, &run, &insn);
-		if (explorer->is_settling) {
+		if (explorer->is_settling && run.predicate) {
 			OpState state = either_way(&run);
 
 			settle(explorer, &run, run.address, insn.size, &state);
+		} else if (explorer->is_settling) {
+			settle(explorer, &run, run.address, insn.size, &run.state);
 		}
 		if (insn.flow != OP_FLOW_NEXT && insn.flow != OP_FLOW_SYSCALL) {
 			run_branch(explorer, &run, &insn);

@@ -17,8 +17,13 @@ static gboolean rules_equal(const void *a, const void *b)
 
 static guint mark_for(OpSurvey *survey, const struct opw_rule *rule)
 {
-	guint mark = GPOINTER_TO_UINT(g_hash_table_lookup(survey->ranks, rule));
+	guint mark;
 
+	if (survey->last_mark &&
+	    rules_equal(rule, &g_array_index(survey->rules, struct opw_rule,
+	                                     survey->last_mark - OP_FIRST_RULE)))
+		return survey->last_mark;
+	mark = survey->last_mark = GPOINTER_TO_UINT(g_hash_table_lookup(survey->ranks, rule));
 	if (mark)
 		return mark;
 	mark = OP_FIRST_RULE + survey->rules->len;

@@ -31,6 +31,7 @@ typedef struct {
 	OpMarks settled;
 	GArray *rules;      /* struct opw_rule */
 	GHashTable *ranks;  /* from a rule to its mark */
+	guint last_mark;    /* most instructions have the rule of the one before */
 	GArray *open_jumps; /* OpOpenJump, ascending */
 	GArray *prologues;  /* guint64, ascending: instructions that open a frame */
 	GArray *callees;    /* guint64, ascending: the targets of calls, plus their modes */

@@ -33,8 +33,7 @@ static guint64 find_anchor(OpSweep *sweep, guint64 start, guint64 section_start)
 		if (sweep->decoder->follows_end && !sweep->decoder->follows_end(target, address))
 			continue;
 		for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
-			sweep->mode = mode;
-			if (op_guess_is_anchor(sweep, address, mode, start))
+			if (op_guess_settle_anchor(sweep, address, mode, start))
 				return address;
 		}
 	}
@@ -82,15 +81,23 @@ static guint unexplained_size(OpSweep *sweep, guint64 address)
 	return MIN(insn.size, op_starts_next(sweep->survey->starts, address + 1) - address);
 }
 
-static void sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
+/* Past the page, it is worth finishing only the function that the page ends in. */
+static gboolean is_done(const OpSweep *sweep, guint64 address, guint64 padding)
+{
+	if (address < sweep->end || (padding < address && address < sweep->end + OP_LEAD_IN))
+		return FALSE;
+	return address >= sweep->reach ||
+	       op_sorted_has(sweep->survey->functions, 2 * sweep->end, 2 * address + 2);
+}
+
+/* Returns where it stopped. */
+static guint64 sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 {
 	OpSurvey *survey = sweep->survey;
 	guint step = survey->machine.arch->abi.code_align;
 	guint64 padding = address;
 
-	while (address < section_end && survey->budget > 0 &&
-	       (address < MAX(sweep->end, sweep->reach) ||
-	        (padding < address && address < sweep->end + OP_LEAD_IN))) {
+	while (address < section_end && survey->budget > 0 && !is_done(sweep, address, padding)) {
 		guint settled = *op_marks_at(&survey->settled, address), size;
 		OpStartKind kind = settled >= OP_FIRST_RULE && !(settled & OP_SETTLED_WEAKLY)
 		                           ? OP_START_NONE
@@ -119,6 +126,7 @@ static void sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 			settle_padding(survey, padding, address);
 		padding = address = (address + unexplained_size(sweep, address)) & -(guint64)step;
 	}
+	return MIN(padding, section_end);
 }
 
 guint64 op_sweep(OpSurvey *survey, guint64 start, guint64 end, guint64 section_start,
@@ -126,11 +134,15 @@ guint64 op_sweep(OpSurvey *survey, guint64 start, guint64 end, guint64 section_s
 {
 	g_autoptr(OpExplorer) explorer = op_explorer_new(survey);
 	OpSweep sweep = { survey, explorer, survey->machine.decoder, .end = end, .in_step = TRUE };
+	guint64 stop;
 
 	if (!op_target_entry(survey->target, &sweep.thread_entry))
 		sweep.thread_entry = G_MAXUINT64;
 
+	/* Until a function shows better, code is taken to be like that at the entry. */
+	sweep.mode = op_image_header(op_target_image(survey->target))->e_entry %
+	             op_sweep_mode_count(&sweep);
 	sweep.start = find_anchor(&sweep, start, section_start);
-	sweep_up(&sweep, sweep.start, section_end);
-	return survey->budget > 0 ? MIN(MAX(end, sweep.reach), section_end) : end;
+	stop = sweep_up(&sweep, sweep.start, section_end);
+	return survey->budget > 0 ? MAX(end, stop) : end;
 }
