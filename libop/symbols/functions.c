@@ -36,18 +36,24 @@ static GArray *read_sections(const OpImage *image)
 	return sections;
 }
 
-static void read_symbols(OpSymtab *table, OpImage *code, OpImage *debug)
+static void read_own_symbols(OpSymtab *table, OpImage *code)
 {
 	/* `strip -K` leaves a .symtab that lacks the exports, so they are always read. */
 	if (!op_symtab_read(table, code, TRUE))
 		op_symtab_read_exports(table, code);
-	if (!(debug && op_symtab_read(table, debug, FALSE)) &&
-	    !op_symtab_read(table, code, FALSE)) {
-		g_autoptr(OpImage) mini = op_image_open_minidebug(code);
+	if (op_symtab_read(table, code, FALSE))
+		return;
 
-		if (mini)
-			op_symtab_read(table, mini, FALSE);
-	}
+	g_autoptr(OpImage) mini = op_image_open_minidebug(code);
+
+	if (mini)
+		op_symtab_read(table, mini, FALSE);
+}
+
+static void read_symbols(OpSymtab *table, OpImage *code, OpImage *debug)
+{
+	if (!debug || !op_symtab_read(table, debug, FALSE))
+		read_own_symbols(table, code);
 	op_ranges_sort(table->symbols);
 	op_ranges_sort(table->marks);
 }
@@ -126,7 +132,7 @@ static gboolean ends_before(OpFunctions *functions, const OpRange *label, guint6
 {
 	guint64 start, end;
 
-	return op_unwinder_function(functions->unwinder, label->start, &start, &end) &&
+	return op_unwinder_listed_function(functions->unwinder, label->start, &start, &end) &&
 	       end <= address;
 }
 
@@ -134,15 +140,19 @@ static OpRange find_unsized(OpFunctions *functions, const OpRange *section, guin
 {
 	OpRange found = gap_at(functions->table.symbols, section, address);
 	const OpRange *label = label_of(functions->table.symbols, &found);
+	/* In a table that has the static functions too, a label says more than analysis of the
+	 * code. */
+	gboolean is_trusted = label && section && !(label->flags & OP_SYMBOL_DYNAMIC) &&
+	                      !ends_before(functions, label, address);
 	guint64 start, end;
 
-	if (op_unwinder_function(functions->unwinder, address, &start, &end)) {
+	if ((is_trusted ? op_unwinder_listed_function
+	                : op_unwinder_function)(functions->unwinder, address, &start, &end)) {
 		if (start > found.start)
 			label = NULL;
 		found.start = MAX(found.start, start);
 		found.end = MIN(found.end, end);
-	} else if (!label || !section || label->flags & OP_SYMBOL_DYNAMIC ||
-	           ends_before(functions, label, address)) {
+	} else if (!is_trusted) {
 		/* Stripped functions may lie between the label and the address. */
 		label = label && label->start == address ? label : NULL;
 		found.start = found.end = address;

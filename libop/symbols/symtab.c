@@ -130,6 +130,7 @@ static void add_symbols(OpSymtab *table, const OpImage *image, bfd *file, gboole
 	long size = dynamic ? bfd_get_dynamic_symtab_upper_bound(file)
 	                    : bfd_get_symtab_upper_bound(file);
 	g_autofree asymbol **symbols = size > 0 ? g_try_malloc(size) : NULL;
+	guint known = table->symbols->len;
 
 	if (!symbols)
 		return;
@@ -137,6 +138,8 @@ static void add_symbols(OpSymtab *table, const OpImage *image, bfd *file, gboole
 	long count = dynamic ? bfd_canonicalize_dynamic_symtab(file, symbols)
 	                     : bfd_canonicalize_symtab(file, symbols);
 
+	/* Makes room once. */
+	g_array_set_size(g_array_set_size(table->symbols, known + MAX(count, 0)), known);
 	for (long i = 0; i < count; i++)
 		add_symbol(table, image, symbols[i], dynamic ? OP_SYMBOL_DYNAMIC : 0);
 }

@@ -151,15 +151,28 @@ gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset)
 	return kind == OPW_RULE_SIGNAL || kind == OPW_RULE_ENTRY;
 }
 
-gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *start, guint64 *end)
+static gboolean find_function(OpUnwinder *unwinder, OpRuleEffort effort, guint64 address,
+                              guint64 *start, guint64 *end)
 {
 	if (!unwinder->backend)
 		return FALSE;
 	for (const OpRuleSource *const *source = unwinder->backend->sources; *source; source++) {
-		if (op_target_function(unwinder->target, *source, address, start, end))
+		if ((effort == OP_RULES_THOROUGH || !(*source)->is_slow) &&
+		    op_target_function(unwinder->target, *source, address, start, end))
 			return TRUE;
 	}
 	return FALSE;
+}
+
+gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *start, guint64 *end)
+{
+	return find_function(unwinder, OP_RULES_THOROUGH, address, start, end);
+}
+
+gboolean op_unwinder_listed_function(OpUnwinder *unwinder, guint64 address, guint64 *start,
+                                     guint64 *end)
+{
+	return find_function(unwinder, OP_RULES_QUICK, address, start, end);
 }
 
 char *op_unwinder_function_name(OpUnwinder *unwinder, guint64 address)

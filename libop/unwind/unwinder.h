@@ -38,6 +38,9 @@ gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset);
 
 /* Finds the addresses [*start, *end) of the function at `address`, where unwind data gives them. */
 gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *start, guint64 *end);
+/* The same from tables alone, without analysis of the code. */
+gboolean op_unwinder_listed_function(OpUnwinder *unwinder, guint64 address, guint64 *start,
+                                     guint64 *end);
 
 /* Returns the name that Go's tables give the function at `address`, even if stripped; or NULL. */
 char *op_unwinder_function_name(OpUnwinder *unwinder, guint64 address);

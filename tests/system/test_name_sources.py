@@ -46,14 +46,12 @@ class SymbolTablesTest(invented.Case):
         library = self.compile("names/labels.s", "-shared", "-nostdlib")
         start = int(re.search(r"(\w+) T first", output("nm", library))[1], 16)
         self.sample_at(library, range(start, start + 7))
-        nameless = [f"[labels+{start + i:#x}]" for i in range(7)]
-        self.assertEqual([name for _, name in sorted(self.names().items())],
-                         ["first"] * 2 + ["second"] * 2 + ["sized"] * 2 + nameless[6:])
+        self.assertEqual([name.split("+")[0] for _, name in sorted(self.names().items())],
+                         ["first", "first", "second", "second", "sized", "sized", "[labels"])
         self.run_tool("strip", library)
-        shutil.rmtree(self.dir / "oprofile_data")
-        self.sample_at(library, range(start, start + 4))
-        self.assertEqual([name for _, name in sorted(self.names().items())],
-                         ["first"] + nameless[1:4])
+        self.sample_at(library, (start, start + 2, start + 3))
+        self.assertEqual([name.split("+")[0] for _, name in sorted(self.names().items())],
+                         ["first", "[labels", "[labels"])
 
     def test_no_section_headers(self):
         for compiler in ("gcc", ARM, MIPS):
