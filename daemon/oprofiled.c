@@ -139,12 +139,14 @@ static gboolean leave_terminal(const Daemon *daemon, int parent, GError **error)
 	    dup2(daemon->log, STDOUT_FILENO) < 0 || dup2(daemon->log, STDERR_FILENO) < 0 ||
 	    write(parent, "", 1) != 1)
 		return op_fail_errno(error, "cannot go into the background");
+	close(parent);
 	return TRUE;
 }
 
 static gboolean run(Daemon *daemon, gboolean starts, gboolean forks, GError **error)
 {
-	g_auto(OpFd) parent = forks ? fork_away(error) : -1;
+	/* On a failure it stays open until we exit, with the message out and the lock gone. */
+	int parent = forks ? fork_away(error) : -1;
 
 	if (forks && parent < 0)
 		return FALSE;
