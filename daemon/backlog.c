@@ -20,6 +20,7 @@ struct OpBacklog {
 	OpFd stop;
 	GThread *thread;
 	gsize limit;
+	guint32 pid;
 
 	GMutex lock; /* over the rings and what follows */
 	GCond has_room;
@@ -39,6 +40,10 @@ static void append(void *data, const OpRecord *record, OpRingKind ring)
 {
 	OpBacklog *backlog = data;
 	const OpBytes *from = &record->bytes;
+
+	/* These are never kept, and on one CPU they are nearly all while the daemon is busy. */
+	if (record->kind == OP_RECORD_SAMPLE && record->pid == backlog->pid)
+		return;
 	/* The stack comes last, and the rest of its room is unused. */
 	gboolean has_stack = record->kind == OP_RECORD_SAMPLE && record->sample.regs_abi;
 	const OpBytes *last = !has_stack                             ? from
@@ -100,9 +105,12 @@ OpBacklog *op_backlog_new(OpRings *rings, const OpRingReader *reader)
 {
 	OpBacklog *backlog = g_new(OpBacklog, 1);
 
-	*backlog = (OpBacklog){ rings, *reader, eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+	*backlog = (OpBacklog){ rings,
+		                *reader,
+		                eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		                eventfd(0, EFD_CLOEXEC),
-		                .limit = op_machine_is_small() ? 2 << 20 : 32 << 20 };
+		                .limit = op_machine_is_small() ? 4 << 20 : 32 << 20,
+		                .pid = getpid() };
 	g_mutex_init(&backlog->lock);
 	g_cond_init(&backlog->has_room);
 	backlog->thread = g_thread_new("backlog", run, backlog);

@@ -3,8 +3,8 @@
 
 usage: bench.py ARCH...
 
-Times are the guest's own, which counts 2 ns for each instruction, so they do not depend on the
-host. A stack of perf's counts as complete if it passes through __libc_start_main.
+Times are the guest's own, which counts 2 ns for each instruction (4 on MIPS), so they do not
+depend on the host. A stack of perf's counts as complete if it passes through __libc_start_main.
 """
 import pathlib
 import random

@@ -16,7 +16,9 @@ TRIPLETS = {
 def run(arch, folder, script, **settings):
     """Runs a script that must succeed, and returns what it printed. Time is counted in
     instructions, so samples land anywhere and the host's load does not matter."""
-    environment = {**os.environ, "GUEST_QEMU": "-icount shift=1", "GUEST_TIMEOUT": "900",
+    # MIPS spends its first two seconds polling the RTC, which is slow to emulate.
+    shift = 2 if arch.startswith("mips") else 1
+    environment = {**os.environ, "GUEST_QEMU": f"-icount shift={shift}", "GUEST_TIMEOUT": "900",
                    "GUEST_LOG": str(folder / "console"), **settings}
     done = subprocess.run([HERE / "run", arch, folder, f"set -e\n{script}"], env=environment,
                           capture_output=True, text=True, errors="replace", check=False)

@@ -107,9 +107,13 @@ static enum opw_end walk(Judge *judge, guint64 pc, guint64 *pcs, guint *count)
 
 	for (guint reg = 0; reg < judge->arch->reg_count; reg++)
 		opw_cursor_set(&cursor, reg, shadow->state.regs[reg]);
-	g_byte_array_set_size(judge->stack, MAX(shadow->first_sp, sp) - sp + 64);
-	if (!tracee_read(judge->tracee, sp, judge->stack->data, judge->stack->len))
-		g_error("cannot read the stack at %#" PRIx64 ", pc %#" PRIx64, sp, pc);
+	/* A new frame may reach below the pages that the stack has grown to. */
+	for (;; sp = (sp | 4095) + 1) {
+		g_assert(sp <= shadow->first_sp + 4096 || sp == shadow->state.regs[shadow->sp_reg]);
+		g_byte_array_set_size(judge->stack, MAX(shadow->first_sp, sp) - sp + 64);
+		if (tracee_read(judge->tracee, sp, judge->stack->data, judge->stack->len))
+			break;
+	}
 	if (judge->damage)
 		damage_stack(judge, sp);
 	piece = (OpPiece){ sp, judge->stack->data, judge->stack->len };
