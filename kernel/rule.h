@@ -31,7 +31,8 @@ enum opw_rule_flag {
 	OPW_BASE_INDEXED = 1 << 4,         /* other_reg counts words added to base_offset */
 	OPW_FRAME_SLOTS_FROM_REG = 1 << 5, /* frame slots count from base_reg, not the base */
 	OPW_SWITCHES_STACK = 1 << 6,       /* the caller's stack may lie anywhere */
-	OPW_ENTRY_IF_ZERO = 1 << 7,        /* after clone: other_reg is 0 in the new thread */
+	OPW_ENTRY_IF_ZERO =
+		1 << 7, /* after clone: other_reg is 0 in the new thread, and is not the link */
 };
 
 /*

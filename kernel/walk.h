@@ -112,7 +112,8 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 			return OPW_END_BAD_FRAME;
 		if (!opw_read(memory, from + rule->slots[OPW_SLOT_RETURN], abi->word_size, &pc))
 			return OPW_END_STACK_UNREADABLE;
-	} else if (!opw_get(cursor, rule->other_reg, &pc)) {
+	} else if (!opw_get(cursor, rule->flags & OPW_ENTRY_IF_ZERO ? abi->link : rule->other_reg,
+	                    &pc)) {
 		return OPW_END_REGISTER_UNKNOWN;
 	}
 	pc &= abi->code_mask;

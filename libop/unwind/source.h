@@ -42,6 +42,7 @@ typedef struct {
 	guint8 unit_count;
 	guint8 popped;      /* bytes by which the first unit moves the stack pointer up */
 	gint32 base_offset; /* from the stack pointer at its start to the base of opw_arch.signal */
+	guint8 entry_at;    /* if not 0: no signal's, but where makecontext's functions return to */
 } OpTrampoline;
 
 /* An architecture's part in unwinding. backends.c lists them. */

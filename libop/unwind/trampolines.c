@@ -32,6 +32,11 @@ static void find(OpTarget *target, const OpTrampoline *trampoline, OpBytes text,
 
 		if (start % trampoline->unit_size)
 			continue;
+		if (trampoline->entry_at) {
+			op_spans_add(spans, start + trampoline->entry_at - 1, start + size,
+			             &(struct opw_rule){ .kind = OPW_RULE_ENTRY });
+			continue;
+		}
 		/* A caller's rule is found one byte early, and the next trampoline may follow at
 		 * once. */
 		op_spans_add(spans, start - MIN(start, 1), second, &rule);

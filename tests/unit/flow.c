@@ -209,6 +209,8 @@ static char *describe(const struct opw_abi *abi, const struct opw_rule *rule)
 	g_string_append_printf(text, "+%d ", rule->base_offset);
 	if (rule->flags & OPW_SAVES_RETURN)
 		g_string_append_printf(text, "ra@%d", rule->slots[OPW_SLOT_RETURN]);
+	else if (rule->flags & OPW_ENTRY_IF_ZERO)
+		g_string_append_printf(text, "entry if r%d=0", rule->other_reg);
 	else if (rule->other_reg == abi->link)
 		g_string_append(text, abi->link == 14 ? "ra=lr" : "ra=ra");
 	else

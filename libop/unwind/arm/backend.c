@@ -77,6 +77,8 @@ static const OpTrampoline trampolines[] = {
 	{ { 0xe3a070ad, 0xef9000ad }, 4, 2, .base_offset = RT_SIGNAL_FRAME },
 	{ { 0x2777, 0xdf00 }, 2, 2, .base_offset = SIGNAL_FRAME },
 	{ { 0x27ad, 0xdf00 }, 2, 2, .base_offset = RT_SIGNAL_FRAME },
+	/* The end of glibc's setcontext, and the start of its __startcontext. */
+	{ { 0xe89ec000, 0xe320f000, 0xe1b00004 }, 4, 3, .entry_at = 8 },
 	{ { 0 } },
 };
 

@@ -119,6 +119,7 @@ typedef struct {
 	guint16 clone;
 	guint16 clone3;
 	guint16 exit;
+	guint8 result_reg;
 } OpSyscalls;
 
 typedef struct {

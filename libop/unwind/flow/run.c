@@ -284,6 +284,10 @@ void op_run_block(OpExplorer *explorer, guint number)
 		if (insn.flow == OP_FLOW_SYSCALL &&
 		    !op_state_syscall(&run.state, explorer->machine) && !run.predicate)
 			return;
+		/* Only while clone's result is untouched does it tell the two threads apart. */
+		if (run.state.thread == OP_THREAD_CLONING && insn.flow != OP_FLOW_SYSCALL &&
+		    (insn.effect_count || insn.clobbers))
+			run.state.thread = OP_THREAD_UNSURE;
 		if (!apply(explorer, &run, &insn, run.address))
 			return;
 		if (insn.flags & OP_INSN_SETS_FLAGS)

@@ -246,6 +246,8 @@ void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers)
 	const struct opw_abi *abi = &machine->arch->abi;
 	gboolean is_aligned = tag_of(state->regs[abi->sp]) == TAG_ALIGNED;
 
+	if (state->thread == OP_THREAD_CLONING)
+		state->thread = OP_THREAD_UNSURE;
 	forget_regs(state, clobbers & ~(1U << abi->sp));
 	/* No frame depends on these, and each change to them would be carried far at a cost. */
 	for (guint reg = 0; reg <= OP_REG_TEMP; reg++) {
@@ -430,8 +432,15 @@ gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct op
 		frame.other_reg = find_return_reg(state, arch);
 	if (!use_anchor(state, &arch->abi, &frame) && frame.base_reg != OPW_NO_REG)
 		frame.base_offset = -number_of(state->regs[frame.base_reg]);
-	if (state->thread != OP_THREAD_CALLED || frame.base_reg == OPW_NO_REG ||
-	    frame.other_reg == OPW_NO_REG)
+	if (state->thread == OP_THREAD_CLONING &&
+	    (frame.flags & OPW_SAVES_RETURN || frame.other_reg == arch->abi.link) &&
+	    frame.other_reg != OPW_NO_REG) {
+		frame.flags |= OPW_ENTRY_IF_ZERO;
+		frame.other_reg = machine->decoder->syscalls.result_reg;
+	} else if (state->thread != OP_THREAD_CALLED) {
+		return FALSE;
+	}
+	if (frame.base_reg == OPW_NO_REG || frame.other_reg == OPW_NO_REG)
 		return FALSE;
 	frame.clobbers = op_untracked_regs(arch);
 	/* A caller relies on a scratch register only if its callee's summary leaves that alone. */

@@ -137,7 +137,8 @@ gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule
 	if (!spans->len)
 		return FALSE;
 	*rule = g_array_index(spans, OpSpan, 0).rule;
-	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN;
+	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN &&
+	       rule->base_offset >= 0;
 }
 
 void op_survey_divide(OpSurvey *survey, guint64 address, gboolean is_function)

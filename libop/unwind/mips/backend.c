@@ -43,6 +43,7 @@ static const OpRuleSource *const tables[] = { &op_source_eh_frame, &op_source_de
 		.convention_count = 2, .odd_code = OP_ODD_IS_UNSUPPORTED, .syscalls = {            \
 			MIPS_V0,                                                                   \
 			MIPS_A1,                                                                   \
+			.result_reg = MIPS_V0,                                                     \
 			__VA_ARGS__                                                                \
 		}                                                                                  \
 	}
@@ -70,15 +71,23 @@ static const OpRuleSource *const sources[] = {
 	&op_source_go, &op_source_trampolines, &flow, &compressed, NULL,
 };
 
+/* glibc's: nop; move gp, s1; beqz s0; move a0, zero; move a0, s0 */
+#define END_OF_MAKECONTEXT                                                                         \
+	{                                                                                          \
+		{ 0, 0x0220e025, 0x12000007, 0x00002025, 0x02002025 }, 4, 5, .entry_at = 4         \
+	}
+
 /* An rt frame has the siginfo and the start of the ucontext before the sigcontext. */
 static const OpTrampoline o32_trampolines[] = {
 	{ { LOAD_V0(4119), SYSCALL }, 4, 2, .base_offset = SIGNAL_FRAME },
 	{ { LOAD_V0(4193), SYSCALL }, 4, 2, .base_offset = SIGNAL_FRAME + SIGINFO_SIZE + 24 },
+	END_OF_MAKECONTEXT,
 	{ { 0 } },
 };
 
 static const OpTrampoline n64_trampolines[] = {
 	{ { LOAD_V0(5211), SYSCALL }, 4, 2, .base_offset = SIGNAL_FRAME + SIGINFO_SIZE + 40 },
+	END_OF_MAKECONTEXT,
 	{ { 0 } },
 };
 
