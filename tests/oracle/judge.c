@@ -3,6 +3,9 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+/* Beside the walker's own ends: the program has kept no copy of the next return address. */
+#define END_ERASED OPW_ENDS
+
 /* A place whose rule led walks astray or ended them. */
 typedef struct {
 	guint64 pc;
@@ -140,6 +143,27 @@ static gboolean is_entry_calling_itself(const guint64 *truth, guint depth, guint
 	return depth == 2 && count == 1 && truth[0] - truth[1] < 64;
 }
 
+/* Whether the return address of frame `index`, from the top, is neither in it nor in a register. */
+static gboolean is_erased(const Judge *judge, guint index)
+{
+	const Shadow *shadow = judge->tracee->shadow;
+	const ShadowFrame *frame = &shadow->frames[shadow->depth - 1 - index];
+	guint64 mask = judge->arch->abi.code_mask, top = shadow->state.regs[shadow->sp_reg];
+	OpBytes words = op_bytes(judge->stack->data, MIN(judge->stack->len, frame->sp - top),
+	                         shadow->big_endian);
+
+	op_bytes_take(&words, index ? frame[1].sp - top : 0);
+	for (guint reg = 0; reg < judge->arch->reg_count; reg++) {
+		if ((shadow->state.regs[reg] & mask) == frame->pc)
+			return FALSE;
+	}
+	while (op_bytes_left(&words)) {
+		if ((op_bytes_uint(&words, shadow->word_size) & mask) == frame->pc)
+			return FALSE;
+	}
+	return !frame->is_interrupted && !judge->damage;
+}
+
 Answer judge_state(void *data)
 {
 	Judge *judge = data;
@@ -163,6 +187,8 @@ Answer judge_state(void *data)
 	judge->walks[verdict]++;
 	if (verdict == VERDICT_COMPLETE)
 		return (Answer){ verdict, 0 };
+	if (verdict == VERDICT_TRUNCATED && same < depth && is_erased(judge, same - 1))
+		end = END_ERASED;
 	finding = (Finding){ .pc = truth[same - 1],
 		             .verdict = verdict,
 		             .end = verdict == VERDICT_FALSE ? OPW_END_ENTRY : end,
@@ -175,7 +201,8 @@ Answer judge_state(void *data)
 
 static const char *end_name(enum opw_end end)
 {
-	static const char *const names[OPW_ENDS] = {
+	static const char *const names[END_ERASED + 1] = {
+		[END_ERASED] = "address-erased",
 		[OPW_END_NO_RULE] = "no-rule",
 		[OPW_END_UNSUPPORTED] = "unsupported",
 		[OPW_END_NO_MAPPING] = "no-mapping",
@@ -230,7 +257,7 @@ void judge_report(Judge *judge, guint shown)
 	static const char *const verdicts[] = { "complete", "truncated", "false" };
 	const Shadow *shadow = judge->tracee->shadow;
 	g_autoptr(GList) findings = g_hash_table_get_keys(judge->findings);
-	guint64 ends[OPW_ENDS] = { 0 };
+	guint64 ends[END_ERASED + 1] = { 0 };
 	guint printed[VERDICTS] = { 0 };
 
 	for (GList *link = findings; link; link = link->next) {
@@ -243,7 +270,7 @@ void judge_report(Judge *judge, guint shown)
 	for (guint i = 0; i < VERDICTS; i++)
 		printf("%s: %" PRIu64 "\nwalks.%s: %" PRIu64 "\n", verdicts[i], shadow->verdicts[i],
 		       verdicts[i], judge->walks[i]);
-	for (guint end = OPW_END_NO_RULE; end < OPW_ENDS; end++) {
+	for (guint end = OPW_END_NO_RULE; end <= END_ERASED; end++) {
 		if (ends[end])
 			printf("truncated.%s: %" PRIu64 "\n", end_name(end), ends[end]);
 	}

@@ -76,9 +76,11 @@ static void check_callees(OpExplorer *explorer)
 	for (guint number = 1; number < explorer->blocks->len && !explorer->must_restart;
 	     number++) {
 		const OpBlock *block = op_block(explorer, number);
+		guint64 as_callee = block->address + block->mode % 2;
 
-		if (block->callee && !block->is_borne_out &&
-		    !callee_returns(explorer, block->callee))
+		if (block->landing == number && !block->is_borne_out &&
+		    (op_sorted_has(explorer->survey->callees, as_callee, as_callee + 1) ||
+		     (block->callee && !callee_returns(explorer, block->callee))))
 			op_blocks_blame(explorer, number);
 	}
 }

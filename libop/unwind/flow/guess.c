@@ -117,14 +117,26 @@ static const OpOpenJump *find_open_jump(const OpSweep *sweep, guint64 address, g
 	return jump;
 }
 
-/* With no proof, the code must be seen to need a frame: it calls, or framed code surrounds it. */
-static gboolean try_body(OpSweep *sweep, const OpGuess *guess, gboolean is_no_function)
+typedef enum {
+	BODY_BY_TABLE,
+	BODY_BY_JUMP,
+	BODY_BY_JUMP_ONLY, /* the code would spoil a frame register if it were a function */
+} BodyReason;
+
+/*
+ * With no proof, the code must be seen to need a frame. Framed code on both sides shows that. So
+ * does a call, unless it could be in a function that begins with no sign and has no table.
+ */
+static gboolean try_body(OpSweep *sweep, const OpGuess *guess, BodyReason reason)
 {
 	OpFindings findings = op_explorer_try(sweep->explorer, guess);
-	gboolean is_likely = sweep->in_step && is_clean(&findings) &&
-	                     (is_no_function || findings.calls || findings.reach < sweep->reach);
+	gboolean needs_frame = findings.reach < sweep->reach ||
+	                       (findings.calls &&
+	                        (reason == BODY_BY_TABLE || !sweep->decoder->stub_never_returns)) ||
+	                       (findings.jumps_framed && reason == BODY_BY_JUMP_ONLY);
 
-	return (is_proved(&findings) || is_likely) && settle(sweep, guess, &findings);
+	return (is_proved(&findings) || (sweep->in_step && is_clean(&findings) && needs_frame)) &&
+	       settle(sweep, guess, &findings);
 }
 
 static gboolean try_case(OpSweep *sweep, guint64 address, guint side,
@@ -138,7 +150,9 @@ static gboolean try_case(OpSweep *sweep, guint64 address, guint side,
 	guess = guess_at(sweep, address, jump->mode, 0);
 	guess.state = jump->state;
 	return try_body(sweep, &guess,
-	                as_function[jump->mode % op_sweep_mode_count(sweep)].spoils_caller);
+	                as_function[jump->mode % op_sweep_mode_count(sweep)].spoils_caller
+	                        ? BODY_BY_JUMP_ONLY
+	                        : BODY_BY_JUMP);
 }
 
 static gboolean try_landing_pad(OpSweep *sweep, guint64 address)
@@ -148,7 +162,7 @@ static gboolean try_landing_pad(OpSweep *sweep, guint64 address)
 
 	return op_survey_table_rule(sweep->survey, address, &rule) &&
 	       op_state_init_from_rule(&guess.state, &sweep->survey->machine, &rule) &&
-	       try_body(sweep, &guess, FALSE);
+	       try_body(sweep, &guess, BODY_BY_TABLE);
 }
 
 static gboolean is_called(const OpSweep *sweep, guint64 address, guint mode)
