@@ -10,7 +10,7 @@
 
 static guint word_size(const OpCore *core)
 {
-	return core->arch->abi.word_size;
+	return core->arch->abi.word_size == 8 ? 8 : 4;
 }
 
 static OpBytes file_range(const OpCore *core, guint64 offset, guint64 size)

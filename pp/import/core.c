@@ -256,7 +256,7 @@ static gboolean map_code(Importer *importer, GError **error)
 	if (vmlinux &&
 	    !(open_kernel(importer->shared, vmlinux, error) && map_kernel(importer, error)))
 		return FALSE;
-	if (importer->is_kernel)
+	if (importer->code.program)
 		return TRUE;
 	if (!op_bytes_left(&importer->code.core->auxv) && !importer->code.core->mappings->len &&
 	    !*importer->code.core->command && !*importer->code.core->comm)

@@ -102,8 +102,8 @@ cp -r /tmp/hook hook
 
     def test_module_frames_are_named(self):
         for name in CAPTURES:
-            self.check_place(name, "p9_client_statfs|v9fs_statfs",
-                             rf"{START};use_module;\w*statfs\w*(;.*)?", least=5)
+            self.check_place(name, "use_module.*;p9_client_",
+                             rf"{START};use_module;.*;v9fs_\w+_\[k\]", least=5)
 
     def test_call_graph(self):
         for name in CAPTURES:

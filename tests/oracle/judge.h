@@ -9,8 +9,8 @@ typedef struct Judge Judge;
 Judge *judge_new(Tracee *tracee, const struct opw_arch *arch, Maps *maps, guint damage);
 void judge_free(Judge *judge);
 
-/* Walks from the shadow's current state. */
-Answer judge_state(void *judge);
+/* Walks from the shadow's current state. `data` is the judge. */
+Answer judge_state(void *data);
 
 /* Prints the totals as "key: number", then the `shown` worst places of each kind. */
 void judge_report(Judge *judge, guint shown);

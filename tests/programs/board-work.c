@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <sys/statfs.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -60,10 +60,10 @@ static APART void use_kernel(void)
 /* The working directory is on 9p, which Debian builds as a module. */
 static APART void use_module(void)
 {
-	struct statfs status;
+	struct stat status;
 
 	for (int i = 0; i < 20; i++)
-		sink += statfs(".", &status);
+		sink += stat(".", &status);
 }
 
 static APART void repeat(void (*volatile work)(void))
@@ -85,7 +85,7 @@ int main(int argc, char **argv)
 	pthread_t thread;
 
 	seconds = argc > 1 ? strtod(argv[1], NULL) : 0.1;
-	signal(SIGUSR1, handler);
+	sigaction(SIGUSR1, &(struct sigaction){ .sa_handler = handler }, NULL);
 	repeat(compute);
 	repeat(interrupt);
 	repeat(use_kernel);

@@ -44,7 +44,7 @@ static APART void inner(int size)
 
 static APART void outer(void)
 {
-	volatile char large[40000];
+	volatile unsigned char large[40000];
 
 	large[sink & 1] = 1;
 	inner(large[0] % 2 + 100);

@@ -48,7 +48,7 @@ static void clobber(OpInsn *insn, guint reg)
 {
 	if (reg == PC)
 		insn->flow = OP_FLOW_INDIRECT;
-	else if (reg != OPW_NO_REG)
+	else if (reg < OPW_REGS)
 		insn->clobbers |= 1U << reg;
 }
 
