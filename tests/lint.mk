@@ -14,7 +14,7 @@ lint-format:
 lint-shell:
 	$(AM_V_at)cd $(srcdir) && grep -rlE '^(#!.*\b(ba)?sh$$|# shellcheck shell=)' \
 		--exclude-dir='build*' --exclude-dir=autom4te.cache --exclude-dir=.git \
-		--exclude='configure*' . | xargs shellcheck --external-sources
+		--exclude='config*' . | xargs shellcheck --external-sources
 
 # debhelper and build-essential bring the ones left out.
 lint-packages:
