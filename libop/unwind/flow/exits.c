@@ -190,11 +190,12 @@ static gboolean hands_over(const OpExplorer *explorer, const OpState *state)
 	       op_state_is_fresh(state, explorer->machine, &decoder->conventions[1]);
 }
 
-static gboolean follows_padding(OpExplorer *explorer, const OpRun *run, guint64 landing)
+/* On x86, padding after a call nearly always means that the function has ended. */
+static gboolean lands_on_padding(OpExplorer *explorer, const OpRun *run, guint64 landing)
 {
 	OpInsn insn;
 
-	return usual_convention(explorer)->sp_offset && run->block == run->landing &&
+	return usual_convention(explorer)->sp_offset &&
 	       op_survey_decode(explorer->survey, landing, run->mode, &insn) &&
 	       insn.flags & OP_INSN_PADDING;
 }
@@ -217,7 +218,8 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 	} else if (insn->flow == OP_FLOW_LEAVE) {
 		leave_framed(explorer, run, usual_convention(explorer)->sp_offset);
 	} else if (run->landing && run->address - landing < MAX_WRAPPER_SIZE &&
-	           (insn->flow == OP_FLOW_TAIL || follows_padding(explorer, run, landing))) {
+	           (insn->flow == OP_FLOW_TAIL ||
+	            (run->block == run->landing && lands_on_padding(explorer, run, landing)))) {
 		/* The call may have run into a function that does nothing but pass control on. */
 		if (!explorer->is_settling)
 			g_array_append_val(explorer->doubtful_ends, landing);
