@@ -17,6 +17,18 @@ static void inline_pc_thunk(OpTarget *target, OpInsn *insn)
 	insn->clobbers = 1U << (code >> 11 & 7);
 }
 
+/* musl sets the number of a system call with "xor %eax,%eax; mov $N,%al". */
+static void join_short_constant(OpBytes code, OpInsn *insn)
+{
+	guint32 pair = op_bytes_uint(&code, 4);
+
+	if ((pair & 0xffffff) != 0xb0c031)
+		return;
+	insn->size = 4;
+	insn->clobbers = 0;
+	op_insn_effect(insn, OP_EFFECT_SET, 0, 0, pair >> 24);
+}
+
 static gboolean decode(OpTarget *target, OpBytes code, guint64 address, G_GNUC_UNUSED guint mode,
                        OpInsn *insn)
 {
@@ -24,6 +36,7 @@ static gboolean decode(OpTarget *target, OpBytes code, guint64 address, G_GNUC_U
 
 	if (!op_x86_decode(arch, code, address, insn))
 		return FALSE;
+	join_short_constant(code, insn);
 	if (insn->flow == OP_FLOW_CALL && insn->target && arch->abi.word_size == 4)
 		inline_pc_thunk(target, insn);
 	return TRUE;
