@@ -45,6 +45,11 @@ struct opw_arch {
 	char name[12];
 };
 
+OPW_INLINE u32 opw_all_regs(const struct opw_arch *arch)
+{
+	return (1ULL << arch->reg_count) - 1;
+}
+
 /* For layouts that keep registers in their own order. */
 #define OPW_RUN4(first) (first), (first) + 1, (first) + 2, (first) + 3
 #define OPW_RUN16(first)                                                                           \

@@ -20,7 +20,7 @@ struct opw_rule op_generated_caller_rule(const struct opw_arch *arch)
 		.base_reg = abi->frame_regs[0],
 		.base_offset = 2 * word,
 		.slots = { [OPW_SLOT_FRAME0] = -2 * word, [OPW_SLOT_RETURN] = -word },
-		.clobbers = G_MAXUINT32 >> (OPW_REGS - arch->reg_count) & ~kept,
+		.clobbers = opw_all_regs(arch) & ~kept,
 	};
 }
 

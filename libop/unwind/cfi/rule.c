@@ -174,8 +174,7 @@ static gboolean frame_rule(const struct opw_arch *arch, const OpCie *cie, const 
 		rule->flags |= OPW_BASE_INDEXED;
 		rule->other_reg = base.index;
 	}
-	rule->clobbers =
-		row->changed & G_MAXUINT32 >> (OPW_REGS - arch->reg_count) & ~(1U << abi->sp);
+	rule->clobbers = row->changed & opw_all_regs(arch) & ~(1U << abi->sp);
 	set_frame_slots(abi, row, rule);
 	return set_return(arch, cie, row, rule);
 }

@@ -409,7 +409,7 @@ guint32 op_untracked_regs(const struct opw_arch *arch)
 {
 	const struct opw_abi *abi = &arch->abi;
 
-	return G_MAXUINT32 >> (OPW_REGS - arch->reg_count) &
+	return opw_all_regs(arch) &
 	       ~(1U << abi->sp | 1U << abi->frame_regs[0] | 1U << abi->frame_regs[1]);
 }
 

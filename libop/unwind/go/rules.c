@@ -50,7 +50,7 @@ static struct opw_rule rule_at_depth(const struct opw_arch *arch, gint32 depth)
 	else
 		rule.other_reg = abi->link;
 	rule.slots[OPW_SLOT_RETURN] = slot;
-	rule.clobbers = G_MAXUINT32 >> (OPW_REGS - arch->reg_count) & ~(1U << abi->sp);
+	rule.clobbers = opw_all_regs(arch) & ~(1U << abi->sp);
 	return rule;
 }
 

@@ -78,7 +78,7 @@ static void clobber_outputs(const Instruction *in)
 			clobber_memory(in, operand);
 		else if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER &&
 		         enclosing(in, operand->reg.value) != OPW_NO_REG)
-			in->insn->clobbers |= 1U << enclosing(in, operand->reg.value);
+			in->insn->clobbers |= 1U << enclosing(in, operand->reg.value) % OPW_REGS;
 	}
 }
 
