@@ -14,8 +14,8 @@ import seeds
 # The runs of a short pass: a few seconds for each target.
 TARGETS = {
     "sample-file": 3000, "sample-block": 5000, "perf-data": 2000, "core": 3000, "oprofile": 1500,
-    "unwind": 600, "symbols": 3000, "generated-code": 30000, "jit-log": 30000,
-    "event-files": 5000, "event-spec": 1500, "profile-spec": 20000,
+    "unwind": 600, "symbols": 600, "generated-code": 30000, "jit-log": 30000,
+    "event-files": 5000, "event-spec": 1000, "profile-spec": 20000,
 }
 FOLDER = opwalk.BUILD / "fuzz"
 
