@@ -358,7 +358,8 @@ void op_capture_enable(OpCapture *capture, gboolean enable)
 	GHashTableIter iter;
 	Opened *opened;
 
-	if (enable && capture->setup.content == OP_SAMPLE_SNAPSHOT)
+	/* A small machine's rings cannot hold many of the hook's misses either. */
+	if (enable && (capture->setup.content == OP_SAMPLE_SNAPSHOT || op_machine_is_small()))
 		capture->backlog = op_backlog_new(
 			capture->rings, &(OpRingReader){ find_attributes, pass_record, capture });
 	if (capture->setup.hook)

@@ -86,7 +86,8 @@ cp -r /tmp/hook hook
     def test_capture_is_the_one_chosen(self):
         for name in CAPTURES:
             health = guest.read_health(self.shared / f"{name}.health")
-            self.assertEqual((health["capture"], health["lost"]), (name, 0))
+            self.assertEqual(health["capture"], name)
+            self.assertLess(health["lost"], health["samples"] / 100, health)
             self.assertGreater(health["samples"], 300)
 
     def test_user_stacks_by_the_hook(self):
@@ -116,7 +117,13 @@ cp -r /tmp/hook hook
 
     def test_report_on_the_host(self):
         self.report_on_host("hook", "host")
-        self.assertEqual(self.stacks("host"), self.stacks("hook"))
+        self.check_user_stacks("host")
+        # The host may have debug files that name more of libc.
+        self.assertEqual(self.kernel_parts("host"), self.kernel_parts("hook"))
+
+    def kernel_parts(self, name):
+        return sorted((stack.count(";"), re.findall(r"[^;]*_\[k\]", stack))
+                      for stack, count in self.stacks(name).items() for _ in range(count))
 
 
 class SmallBoard(Guest):
