@@ -43,6 +43,16 @@ static gboolean arm_points_behind(const ArmDecoding *decoding, guint reg)
 	return FALSE;
 }
 
+/* Whether `reg` has just come from an array of words, as in a computed goto. */
+static gboolean arm_loads_from_table(const ArmDecoding *decoding, guint reg)
+{
+	for (guint distance = 4; distance <= LOOK_BACK; distance += 4) {
+		if ((before(decoding, distance, 4) & 0x0ff0fff0) == (0x07900100 | reg << 12))
+			return TRUE;
+	}
+	return FALSE;
+}
+
 static guint count_arm_branches(const ArmDecoding *decoding, guint limit)
 {
 	guint count = 0;
@@ -82,7 +92,7 @@ void op_arm_refine_jump(ArmDecoding *decoding, guint32 word)
 			                                 ? arm_case_count(decoding, previous & 15)
 			                                 : 0,
 			                         4, .is_signed = TRUE });
-	} else if (decoding->insn->flow == OP_FLOW_TAIL && follows_table_load) {
+	} else if (decoding->insn->flow == OP_FLOW_TAIL && arm_loads_from_table(decoding, index)) {
 		decoding->insn->flow = OP_FLOW_INDIRECT;
 	}
 }

@@ -200,6 +200,14 @@ static gboolean lands_on_padding(OpExplorer *explorer, const OpRun *run, guint64
 	       insn.flags & OP_INSN_PADDING;
 }
 
+static gboolean has_first_frame(const OpExplorer *explorer, const OpRun *run)
+{
+	struct opw_rule first;
+
+	return op_state_rule(&explorer->guess.state, explorer->machine, &first) &&
+	       op_state_obeys(&run->state, &first);
+}
+
 static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
 	OpFindings *findings = &explorer->findings;
@@ -226,6 +234,8 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 		op_blocks_contradict(explorer, run);
 	} else {
 		findings->jumps_framed = TRUE;
+		findings->dispatches |=
+			insn->flow == OP_FLOW_INDIRECT && has_first_frame(explorer, run);
 		op_blocks_bear_out(explorer, run, 0);
 		if (explorer->is_settling && open_jumps->len < MAX_OPEN_JUMPS)
 			op_sorted_insert(open_jumps, &(OpOpenJump){ run->address, insn->target_mode,

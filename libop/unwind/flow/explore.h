@@ -26,6 +26,7 @@ typedef struct {
 	gboolean
 		spoils_caller; /* overwrites a frame register before it has a frame to save it in */
 	gboolean jumps_framed; /* likewise, with a frame */
+	gboolean dispatches;   /* and with the frame that it began with, as a computed goto does */
 	gboolean falls_through;  /* runs, with no frame, straight into a function, as data could */
 	gboolean switches_stack; /* returns elsewhere, on another stack */
 	gboolean aligns_call;    /* calls with a frame that keeps the stack aligned, as x86 must */

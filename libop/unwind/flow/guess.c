@@ -135,7 +135,12 @@ static gboolean try_body(OpSweep *sweep, const OpGuess *guess, BodyReason reason
 	                        (reason == BODY_BY_TABLE || !sweep->decoder->stub_never_returns)) ||
 	                       (findings.jumps_framed && reason == BODY_BY_JUMP_ONLY);
 
-	return (is_proved(&findings) || (sweep->in_step && is_clean(&findings) && needs_frame)) &&
+	/* Without a link register, a tail call looks the same as a computed goto. */
+	gboolean is_handler = findings.dispatches && reason != BODY_BY_TABLE &&
+	                      sweep->survey->machine.arch->abi.link != OPW_NO_REG;
+
+	return (is_proved(&findings) ||
+	        (is_clean(&findings) && (is_handler || (sweep->in_step && needs_frame)))) &&
 	       settle(sweep, guess, &findings);
 }
 
@@ -149,6 +154,7 @@ static gboolean try_case(OpSweep *sweep, guint64 address, guint side,
 		return FALSE;
 	guess = guess_at(sweep, address, jump->mode, 0);
 	guess.state = jump->state;
+	op_state_forget_saved(&guess.state, &sweep->survey->machine);
 	return try_body(sweep, &guess,
 	                as_function[jump->mode % op_sweep_mode_count(sweep)].spoils_caller
 	                        ? BODY_BY_JUMP_ONLY
@@ -241,6 +247,9 @@ static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 		    is_likely_function(sweep, address, mode, &findings[mode]))
 			return settle_unless_refuted(sweep, &guess);
 	}
+	/* A function that could not be explained still ends the one before it. */
+	if (sweep->in_step && findings[sweep->mode].saves_return)
+		op_sorted_insert(sweep->survey->prologues, &address);
 	return try_case(sweep, address, 0, findings) || try_case(sweep, address, 1, findings) ||
 	       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address) ||
 	       (sweep->in_step && findings[sweep->mode].switches_stack &&

@@ -59,7 +59,14 @@ static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guin
                    const OpState *state)
 {
 	struct opw_rule rule;
+	OpState saved;
 
+	/* Cases that are yet to be found may change a saved register and then come here. */
+	if (explorer->findings.jumps_framed) {
+		saved = *state;
+		op_state_forget_saved(&saved, explorer->machine);
+		state = &saved;
+	}
 	op_state_rule(state, explorer->machine, &rule);
 	op_survey_settle(explorer->survey, address, size, &rule,
 	                 mode_mark(explorer, run) |

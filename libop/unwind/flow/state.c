@@ -276,6 +276,16 @@ gboolean op_state_syscall(OpState *state, const OpMachine *machine)
 	return number != calls->exit;
 }
 
+void op_state_forget_saved(OpState *state, const OpMachine *machine)
+{
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		OpValue *value = &state->regs[machine->arch->abi.frame_regs[slot]];
+
+		if (*value == CALLERS(slot) && state->slots[slot] != NOWHERE)
+			*value = OP_VALUE_UNKNOWN;
+	}
+}
+
 gboolean op_state_merge(OpState *state, const OpState *other)
 {
 	gboolean changed = state->thread != other->thread && state->thread != OP_THREAD_UNSURE;

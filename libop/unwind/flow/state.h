@@ -56,6 +56,8 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers);
 /* Returns FALSE if the call ends the thread. */
 gboolean op_state_syscall(OpState *state, const OpMachine *machine);
+/* Of a frame register that has been saved, believes only the saved copy. */
+void op_state_forget_saved(OpState *state, const OpMachine *machine);
 /* Keeps what both know. Returns whether `state` changed. */
 gboolean op_state_merge(OpState *state, const OpState *other);
 
