@@ -59,7 +59,7 @@ static inline guint64 op_bytes_uint(OpBytes *bytes, guint size)
 	if (!start)
 		return 0;
 	memcpy(&value, start, size);
-	return bytes->big_endian ? GUINT64_FROM_BE(value) >> (64 - 8 * size)
+	return bytes->big_endian ? GUINT64_FROM_BE(value) >> (64 - 8 * size) % 64
 	                         : GUINT64_FROM_LE(value);
 }
 
