@@ -119,6 +119,9 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 	if (explorer->survey->budget <= 0 ||
 	    (explorer->loose_blames && !explorer->returns_after_call))
 		findings->is_refuted = TRUE;
+	/* A hand-written x86 subroutine may use any register, and its return is proof enough. */
+	if (explorer->machine->decoder->summarize && findings->returns && !findings->calls)
+		findings->spoils_caller = FALSE;
 	return *findings;
 }
 
