@@ -119,9 +119,9 @@ void op_jit_settle(OpJit *jit, gboolean all)
 {
 	guint64 now = op_clock(CLOCK_MONOTONIC);
 
-	if (!jit->file || !jit->unnamed->len)
+	if (!jit->file || !jit->unnamed->len ||
+	    !op_jit_file_poll(jit->file, jit->process, now, all, jit->log))
 		return;
-	op_jit_file_poll(jit->file, jit->process, now, jit->log);
 	for (guint i = jit->unnamed->len; i-- > 0;) {
 		Hit *hit = jit->unnamed->pdata[i];
 
@@ -149,8 +149,8 @@ static gboolean can_extend(const OpJit *jit, const Hit *hit, guint64 function, g
 
 static const OpJitFunction *find_function(OpJit *jit, guint64 pc, guint64 time)
 {
-	if (jit->file)
-		op_jit_file_poll(jit->file, jit->process, time, jit->log);
+	if (jit->file && !op_jit_file_poll(jit->file, jit->process, time, FALSE, jit->log))
+		return NULL;
 	return op_jit_log_find(jit->log, pc, time, time);
 }
 
@@ -192,7 +192,7 @@ OpFrame op_jit_place(OpJit *jit, const OpMapping *mapping, guint64 pc, guint64 t
 		      op_writer_epoch(jit->writer),
 		      earlier ? earlier->version + 1 : 0 };
 	g_hash_table_add(jit->hits, hit);
-	if (lags(jit) || !try_naming(jit, hit))
+	if (lags(jit) || !function || !try_naming(jit, hit))
 		g_ptr_array_add(jit->unnamed, g_rc_box_acquire(hit));
 	return frame_of(jit, hit);
 }

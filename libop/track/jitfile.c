@@ -9,7 +9,10 @@
 
 #define CHUNK_SIZE 65536
 /* So that a process cannot keep the daemon reading. */
-#define MAX_CHUNKS_AT_ONCE 1024
+#define TURN (OP_SECOND / 50)
+#define AWAITED_TURN OP_SECOND
+#define REST (OP_SECOND / 5)
+#define MAX_TAIL 256
 
 struct OpJitFile {
 	OpFd directory; /* the process's /tmp, held so that a map written at exit can be found */
@@ -19,7 +22,10 @@ struct OpJitFile {
 	guint32 owner;
 	gint64 start_second; /* older maps are of another process that had this pid */
 	guint64 position;
-	guint64 polled;
+	guint8 tail[MAX_TAIL]; /* what a map held before that position */
+	gsize tail_size;
+	guint64 polled;      /* the last time that it was read to its end */
+	guint64 rests_until; /* 0 unless there is more to read */
 };
 
 static gint64 read_start_second(guint32 pid)
@@ -86,31 +92,64 @@ static void adopt(OpJitFile *file, int opened, gboolean is_dump)
 	op_fd_close(&file->fd);
 	file->fd = g_steal_fd(&fd);
 	file->is_dump = is_dump;
-	file->position = 0;
+	file->position = file->tail_size = 0;
 }
 
-void op_jit_file_poll(OpJitFile *file, const OpProcess *process, guint64 time, OpJitLog *log)
+/* Each `jcmd PID Compiler.perfmap` writes the whole map again, and some agents replace it. */
+static void follow_map(OpJitFile *file)
 {
-	if (time < file->polled)
-		return;
-	guint64 earliest = file->polled;
-	guint8 chunk[CHUNK_SIZE];
+	guint8 tail[MAX_TAIL];
+	struct stat status;
 
-	file->polled = op_clock(CLOCK_MONOTONIC);
+	if (fstat(file->fd, &status) < 0 || status.st_nlink == 0)
+		adopt(file, open_map(file), FALSE);
+	if (file->tail_size &&
+	    (pread(file->fd, tail, file->tail_size, file->position - file->tail_size) !=
+	             (ssize_t)file->tail_size ||
+	     memcmp(tail, file->tail, file->tail_size) != 0))
+		file->position = file->tail_size = 0;
+}
+
+/* Returns whether there may be more. */
+static gboolean read_chunk(OpJitFile *file, OpJitLog *log)
+{
+	guint8 chunk[CHUNK_SIZE];
+	ssize_t size = pread(file->fd, chunk, sizeof(chunk), file->position);
+	OpBytes bytes = op_bytes(chunk, MAX(size, 0), G_BYTE_ORDER == G_BIG_ENDIAN);
+	guint64 done = (file->is_dump ? op_jit_log_read_dump : op_jit_log_read_map)(
+		log, bytes, file->polled, op_clock(CLOCK_MONOTONIC));
+
+	file->position += done;
+	if (done && !file->is_dump) {
+		file->tail_size = MIN(done, MAX_TAIL);
+		memcpy(file->tail, chunk + done - file->tail_size, file->tail_size);
+	}
+	return done && size == CHUNK_SIZE;
+}
+
+gboolean op_jit_file_poll(OpJitFile *file, const OpProcess *process, guint64 time,
+                          gboolean is_awaited, OpJitLog *log)
+{
+	if (time < (is_awaited ? file->polled : MAX(file->polled, file->rests_until)))
+		return !file->rests_until;
+	guint64 now = op_clock(CLOCK_MONOTONIC), deadline = 0;
+
 	if (process->jitdump && !file->is_dump)
 		adopt(file, open_dump(process), TRUE);
-	if (file->fd < 0)
-		adopt(file, open_map(file), FALSE);
-	for (int i = 0; file->fd >= 0 && i < MAX_CHUNKS_AT_ONCE; i++) {
-		ssize_t size = pread(file->fd, chunk, sizeof(chunk), file->position);
-		OpBytes bytes = op_bytes(chunk, MAX(size, 0), G_BYTE_ORDER == G_BIG_ENDIAN);
-		guint64 done = (file->is_dump ? op_jit_log_read_dump : op_jit_log_read_map)(
-			log, bytes, earliest, op_clock(CLOCK_MONOTONIC));
+	if (!file->is_dump)
+		follow_map(file);
+	while (file->fd >= 0 && read_chunk(file, log)) {
+		guint64 used = op_clock(CLOCK_THREAD_CPUTIME_ID);
 
-		file->position += done;
-		if (done == 0 || size < CHUNK_SIZE)
-			break;
+		deadline = deadline ? deadline : used + (is_awaited ? AWAITED_TURN : TURN);
+		if (used > deadline) {
+			file->rests_until = op_clock(CLOCK_MONOTONIC) + REST;
+			return FALSE;
+		}
 	}
+	file->polled = now;
+	file->rests_until = 0;
+	return TRUE;
 }
 
 gboolean op_jit_file_lags(const OpJitFile *file)

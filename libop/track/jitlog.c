@@ -6,6 +6,9 @@
 #define MAX_FUNCTION_SIZE (16 << 20)
 #define MAX_HISTORY 1024 /* functions in one bucket */
 #define MAX_LINE 16384
+/* Short lines that each claim megabytes would take minutes, so functions earn their buckets. */
+#define BUCKETS_EARNED 16
+#define MAX_BUCKET_DEBT 65536
 
 /* From the kernel's tools/perf/Documentation/jitdump-specification.txt. */
 #define DUMP_MAGIC 0x4a695444
@@ -25,6 +28,7 @@ struct OpJitLog {
 	GHashTable *buckets;
 	guint64 serial;
 	guint64 references;
+	guint64 debt; /* in buckets */
 	enum {
 		DUMP_UNREAD,
 		DUMP_TIMED,
@@ -77,6 +81,10 @@ static void add_function(OpJitLog *log, guint64 start, guint64 size, OpBytes nam
 
 	if (size == 0 || size > MAX_FUNCTION_SIZE || start + size < start || length == 0)
 		return;
+	log->debt -= MIN(log->debt, BUCKETS_EARNED);
+	if (log->debt + (size >> BUCKET_SHIFT) > MAX_BUCKET_DEBT)
+		return;
+	log->debt += size >> BUCKET_SHIFT;
 	if (log->references > OP_JIT_MAX_FUNCTIONS)
 		g_hash_table_foreach_remove(log->buckets, halve_bucket, log);
 	OpJitFunction *function = g_rc_box_alloc0(sizeof(OpJitFunction) + length + 1);

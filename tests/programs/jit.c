@@ -1,6 +1,6 @@
 /*
  * A JIT for x86-64 that puts two functions at one address in turn; the second runs three times as
- * long. usage: jit map|dump|late-dump anonymous|memfd
+ * long. usage: jit map|rewritten-map|replaced-map|dump|late-dump anonymous|memfd
  */
 #define _GNU_SOURCE
 #include <stdint.h>
@@ -39,12 +39,15 @@ static FILE *begin_dump(void)
 	               : file;
 }
 
-static FILE *begin_map(void)
+static FILE *begin_map(int replaces)
 {
 	char name[64];
 
 	snprintf(name, sizeof(name), "/tmp/perf-%d.map", getpid());
-	puts(name);
+	if (replaces)
+		unlink(name);
+	else
+		puts(name);
 	return fopen(name, "w");
 }
 
@@ -81,9 +84,9 @@ __attribute__((noinline)) static void run_long(void *code)
 
 int main(int argc, char **argv)
 {
-	int is_map = strcmp(argv[1], "map") == 0;
+	int is_map = strstr(argv[1], "map") != NULL;
 	int memory = strcmp(argv[argc - 1], "memfd") == 0 ? memfd_create("code", 0) : -1;
-	FILE *file = is_map ? begin_map() : begin_dump();
+	FILE *file = is_map ? begin_map(0) : begin_dump();
 
 	if (!file || (memory >= 0 && ftruncate(memory, PAGE) < 0))
 		return 1;
@@ -94,6 +97,10 @@ int main(int argc, char **argv)
 		const char *name = i ? "long one" : "short one";
 
 		memcpy(code, framed, sizeof(framed));
+		if (i && strcmp(argv[1], "rewritten-map") == 0)
+			file = freopen(NULL, "w", file);
+		if (i && strcmp(argv[1], "replaced-map") == 0)
+			file = begin_map(1);
 		if (is_map)
 			fprintf(file, "%lx %zx %s\r\n", (unsigned long)code, sizeof(framed), name);
 		else

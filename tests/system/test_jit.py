@@ -28,6 +28,26 @@ class Jit(recording.Case):
                 self.assertFalse(samples(stacks, "run_short", "run", "long one") + samples(stacks, "run_long", "run", "short one"))
             self.each_capture(check)
 
+    def test_a_map_that_is_written_anew_is_read_anew(self):
+        """As each `jcmd PID Compiler.perfmap` does."""
+        program = self.compile("jit.c")
+        for log in ("rewritten-map", "replaced-map"):
+            with self.subTest(log):
+                os.unlink(self.run_tool("operf", program, log, "anonymous").stdout.strip())
+                stacks = self.folded()
+                self.assert_about(samples(stacks, "run_long", "run", "long one"), 300)
+                self.assertFalse(samples(stacks, "run_long", "run", "short one"))
+
+    def test_a_map_of_nonsense_does_not_hold_up_the_recorder(self):
+        program = self.compile("stacks.c", opwalk.PROGRAMS / "stacks-bare.S", "-pthread")
+        for plant in ("yes '0 1000000 vast' | head -n 500000 >$map", "truncate -s 1T $map"):
+            with self.subTest(plant):
+                script = f"echo $$; map=/tmp/perf-$$.map; {plant}; exec {program} anonymous"
+                operf = self.start_operf("sh", "-c", script)
+                self.addCleanup(self.remove_map, operf.stdout.readline().strip())
+                self.assertEqual(operf.wait(30), 0)
+                self.assertEqual(self.health()["lost"], 0)
+
     def test_a_dump_that_comes_late_gives_no_wrong_name(self):
         self.run_tool("operf", self.compile("jit.c"), "late-dump", "anonymous")
         stacks = self.folded()
