@@ -1,7 +1,4 @@
 /* Gets the kernel to send a recorder the samples of its scope. */
-#include <errno.h>
-#include <signal.h>
-
 #include "daemon/recorder-private.h"
 #include "daemon/scope.h"
 #include "libop/base/error.h"
@@ -27,13 +24,7 @@ static void on_remapped(void *data, OpProcess *process)
 
 static void on_ended(void *data, OpProcess *process)
 {
-	OpRecorder *recorder = data;
-
-	op_pager_end(recorder->pager, process);
-	/* The next process with this id is a stranger. */
-	if (recorder->options.scope.kind == OP_SCOPE_PID && process->exit_time &&
-	    kill(process->pid, 0) < 0 && errno == ESRCH)
-		op_hook_remove_root(recorder->capture_setup.hook, process->pid);
+	op_pager_end(((OpRecorder *)data)->pager, process);
 }
 
 static void make_processes(OpRecorder *recorder)

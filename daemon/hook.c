@@ -2,10 +2,13 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
+#include <glib-unix.h>
 #include <linux/version.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
 
@@ -28,6 +31,9 @@ struct OpHook {
 	struct opw_counters harvested[OP_MAX_EVENTS];
 	guint cpu_count;
 	guint event_count;
+	GHashTable *roots; /* a pidfd by pid */
+	OpFd root_ends;    /* polls them */
+	guint root_source;
 };
 
 /* Debian's and Ubuntu's `uname -r` hide the upstream patch level. */
@@ -213,10 +219,33 @@ static G_GNUC_PRINTF(2, 0) int print_warnings(enum libbpf_print_level level, con
 	return level == LIBBPF_WARN ? vfprintf(stderr, format, args) : 0;
 }
 
+static void close_root(void *fd)
+{
+	close(GPOINTER_TO_INT(fd));
+}
+
+/* The next process with this id is a stranger, and may be born at once. */
+static gboolean on_root_end(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
+{
+	OpHook *hook = data;
+	struct epoll_event ended;
+
+	while (epoll_wait(fd, &ended, 1, 0) == 1) {
+		guint32 pid = ended.data.u32;
+
+		bpf_map_delete_elem(bpf_map__fd(hook->object->maps.roots), &pid);
+		g_hash_table_remove(hook->roots, GUINT_TO_POINTER(pid));
+	}
+	return G_SOURCE_CONTINUE;
+}
+
 OpHook *op_hook_new(const OpRecordOptions *options, const GPtrArray *events, GError **error)
 {
 	OpHook *hook = g_new0(OpHook, 1);
 
+	hook->roots = g_hash_table_new_full(NULL, NULL, NULL, close_root);
+	hook->root_ends = epoll_create1(EPOLL_CLOEXEC);
+	hook->root_source = g_unix_fd_add(hook->root_ends, G_IO_IN, on_root_end, hook);
 	libbpf_set_print(options->verbose ? print_warnings : NULL);
 	if (!load(hook, options, events, error))
 		g_clear_pointer(&hook, op_hook_free);
@@ -231,6 +260,9 @@ void op_hook_free(OpHook *hook)
 		unshare_map(hook->object->maps.counters, hook->counters);
 	}
 	opw_hook__destroy(hook->object);
+	g_source_remove(hook->root_source);
+	op_fd_close(&hook->root_ends);
+	g_hash_table_unref(hook->roots);
 	g_free(hook);
 }
 
@@ -255,14 +287,19 @@ gboolean op_hook_add_root(OpHook *hook, guint32 pid, GError **error)
 		               "from inside a pid namespace the hook cannot find process %u, which "
 		               "is in another",
 		               pid);
+	if (g_hash_table_contains(hook->roots, GUINT_TO_POINTER(pid)))
+		return TRUE;
+	g_auto(OpFd) process = syscall(SYS_pidfd_open, pid, 0);
+	struct epoll_event end = { .events = EPOLLIN | EPOLLONESHOT, .data.u32 = pid };
+
+	if (process < 0 || epoll_ctl(hook->root_ends, EPOLL_CTL_ADD, process, &end) < 0)
+		return errno == ESRCH || errno == EINVAL || errno == ENOENT ||
+		       op_fail_errno(error, "the hook cannot watch process %u", pid);
+	g_hash_table_insert(hook->roots, GUINT_TO_POINTER(pid),
+	                    GINT_TO_POINTER(g_steal_fd(&process)));
 	if (bpf_map_update_elem(bpf_map__fd(hook->object->maps.roots), &pid, "", BPF_ANY) < 0)
 		return op_fail(error, "the hook can attach to at most %d processes", MAX_ROOTS);
 	return TRUE;
-}
-
-void op_hook_remove_root(OpHook *hook, guint32 pid)
-{
-	bpf_map_delete_elem(bpf_map__fd(hook->object->maps.roots), &pid);
 }
 
 gboolean op_hook_set_output(OpHook *hook, guint32 cpu, gboolean is_urgent, int event,

@@ -26,9 +26,8 @@ const OpHookTables *op_hook_tables(const OpHook *hook);
 /* Whether perf's own snapshots must serve the samples that fall in the kernel. */
 gboolean op_hook_needs_snapshots(const OpHook *hook);
 
-/* Puts a running process into the scope, or takes it out. */
+/* Puts a running process into the scope, until it ends. */
 gboolean op_hook_add_root(OpHook *hook, guint32 pid, GError **error);
-void op_hook_remove_root(OpHook *hook, guint32 pid);
 
 /* `event` is a PERF_COUNT_SW_BPF_OUTPUT on `cpu`. Misses go to the urgent one. */
 gboolean op_hook_set_output(OpHook *hook, guint32 cpu, gboolean is_urgent, int event,
