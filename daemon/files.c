@@ -1,7 +1,10 @@
 #include "daemon/files.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
@@ -93,6 +96,20 @@ static int accept_file(int opened, Search *search, Way way)
 	               : -1;
 }
 
+/* For a mere guess, since two file systems may well give one path the same inode. */
+static int accept_guess(int opened, Search *search, Way way)
+{
+	g_auto(OpFd) fd = accept_file(opened, search, way);
+	struct statfs filesystem;
+
+	if (fd < 0 || search->status.st_dev == search->map->device)
+		return g_steal_fd(&fd);
+	return fstatfs(fd, &filesystem) == 0 && (filesystem.f_type == OVERLAYFS_SUPER_MAGIC ||
+	                                         (guint32)filesystem.f_type == BTRFS_SUPER_MAGIC)
+	               ? g_steal_fd(&fd)
+	               : -1;
+}
+
 /* Only root may use map_files. The others need the path, or the process, to be there still. */
 static int open_mapped(guint32 tid, const char *path, Search *search)
 {
@@ -106,9 +123,9 @@ static int open_mapped(guint32 tid, const char *path, Search *search)
 	if (fd < 0)
 		fd = accept_file(op_open_regular_in(root, path, NULL), search, BY_NAME);
 	if (fd < 0)
-		fd = accept_file(op_open_regular(program, NULL), search, BY_PROCESS);
+		fd = accept_guess(op_open_regular(program, NULL), search, BY_PROCESS);
 	if (fd < 0)
-		fd = accept_file(op_open_regular_in("/", path, NULL), search, BY_NAME);
+		fd = accept_guess(op_open_regular_in("/", path, NULL), search, BY_NAME);
 	return fd;
 }
 
