@@ -176,6 +176,18 @@ static const char *comm_of(const OpProcess *process, guint32 tid)
 	return (task ? task : op_process_find_task(process, process->pid))->comm;
 }
 
+/* A thread that ran before the recording has no task until it is needed. */
+static const char *inherited_comm(const OpProcesses *processes, OpProcess *parent, guint32 tid)
+{
+	if (processes->hooks.is_live && !op_process_find_task(parent, tid)) {
+		g_autofree char *comm = op_procfs_comm(tid);
+
+		if (comm)
+			name_task(parent, tid, comm);
+	}
+	return comm_of(parent, tid);
+}
+
 static void apply_fork(OpProcesses *processes, const OpRecord *record)
 {
 	OpProcess *parent = op_processes_find(processes, record->parent.pid);
@@ -183,7 +195,8 @@ static void apply_fork(OpProcesses *processes, const OpRecord *record)
 
 	if (record->pid != record->tid) {
 		if (child && !op_process_find_task(child, record->tid))
-			name_task(child, record->tid, comm_of(child, record->parent.tid));
+			name_task(child, record->tid,
+			          inherited_comm(processes, child, record->parent.tid));
 		return;
 	}
 	if (child && child->known_since > record->time)
@@ -195,8 +208,10 @@ static void apply_fork(OpProcesses *processes, const OpRecord *record)
 		}
 		return;
 	}
-	child = begin_process(processes, record->pid, comm_of(parent, record->parent.tid));
+	child = begin_process(processes, record->pid,
+	                      inherited_comm(processes, parent, record->parent.tid));
 	child->known_since = parent->known_since;
+	child->scanned = parent->scanned;
 	if (!parent->space) {
 		g_ptr_array_extend(child->pending, parent->pending, share_pending, NULL);
 		return;
