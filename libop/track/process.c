@@ -9,6 +9,8 @@
 
 /* A process that maps without end gets its space before its first sample. */
 #define MAX_PENDING 2048
+/* No record tells of an unmapping, so past this many a process is read from /proc again. */
+#define MAX_NEW_MAPPINGS 8192
 
 /* Reference-counted, since forks share them. */
 typedef struct {
@@ -338,8 +340,29 @@ static gboolean has_process_ended(const OpProcesses *processes, const OpProcess 
 	return (gint32)process->pid <= 0 || (kill(process->pid, 0) < 0 && errno == ESRCH);
 }
 
+static guint count_mappings(const OpProcess *process)
+{
+	guint count = 0;
+
+	if (process->space)
+		op_space_mappings(process->space, &count);
+	return count;
+}
+
+static void drop_dead_mappings(OpProcesses *processes, guint32 pid)
+{
+	guint64 exit_time = op_processes_find(processes, pid)->exit_time;
+
+	op_processes_scan(processes, pid);
+	OpProcess *process = op_processes_find(processes, pid);
+
+	process->exit_time = exit_time;
+	process->scanned = count_mappings(process);
+}
+
 void op_processes_sweep(OpProcesses *processes, guint64 time)
 {
+	GSList *bloated = NULL;
 	GHashTableIter iter;
 	OpProcess *process;
 
@@ -350,6 +373,11 @@ void op_processes_sweep(OpProcesses *processes, guint64 time)
 			end_process(processes, process);
 		} else {
 			g_hash_table_foreach_remove(process->tasks, has_task_ended, &time);
+			if (processes->hooks.is_live &&
+			    count_mappings(process) > 2 * process->scanned + MAX_NEW_MAPPINGS)
+				bloated = g_slist_prepend(bloated, GUINT_TO_POINTER(process->pid));
 		}
 	}
+	for (; bloated; bloated = g_slist_delete_link(bloated, bloated))
+		drop_dead_mappings(processes, GPOINTER_TO_UINT(bloated->data));
 }

@@ -16,6 +16,7 @@ typedef struct {
 	GHashTable *tasks;   /* OpTask by tid */
 	OpSpace *space;      /* NULL until the first sample: most processes never get one */
 	GPtrArray *pending;  /* the mappings until then */
+	guint scanned;       /* how many mappings /proc last told of */
 	OpCode *application; /* or NULL */
 	OpJit *jit;          /* or NULL */
 	char *jitdump;       /* the path of one that it has mapped, or NULL */
@@ -72,6 +73,6 @@ OpTask *op_processes_task(OpProcesses *processes, guint32 pid, guint32 tid);
 void op_processes_foreach(OpProcesses *processes, void (*func)(void *data, OpProcess *process),
                           void *data);
 
-/* Forgets the threads and processes that ended before `time`. */
+/* Forgets the threads and processes that ended before `time`, and mappings that piled up. */
 void op_processes_sweep(OpProcesses *processes, guint64 time);
 void op_processes_forget_all(OpProcesses *processes);
