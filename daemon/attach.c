@@ -6,10 +6,16 @@
 
 /* Threads are listed again until no new one turns up, but a busy server never stops. */
 #define MAX_LISTINGS 8
+#define ORDINARY_MAPPINGS 256
 
-static OpCode *open_code(void *data, guint32 tid, const OpMapRecord *map, guint64 time)
+static OpCode *open_code(void *data, const OpProcess *process, guint32 tid, const OpMapRecord *map,
+                         guint64 time)
 {
-	return op_files_open(((OpRecorder *)data)->files, tid, map, time);
+	guint count;
+
+	op_space_mappings(process->space, &count);
+	return op_files_open(((OpRecorder *)data)->files, tid, map, time,
+	                     count > ORDINARY_MAPPINGS);
 }
 
 static void on_begun(void *data, OpProcess *process)

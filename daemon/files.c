@@ -228,7 +228,17 @@ static gboolean is_memory(const char *path)
 	       g_str_has_prefix(path, "/anon_hugepage");
 }
 
-OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time)
+/* The kernel hands out the lowest free descriptor, so a high one means that few are left. */
+static gboolean can_spare(int fd, gboolean has_many)
+{
+	struct rlimit limit;
+
+	return getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+	       (rlim_t)fd < limit.rlim_cur - limit.rlim_cur / (has_many ? 2 : 16);
+}
+
+OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time,
+                      gboolean has_many)
 {
 	if (strcmp(map->path, "[vdso]") == 0 || strcmp(map->path, "[sigpage]") == 0)
 		return open_kernels_code(files, tid, map);
@@ -251,7 +261,9 @@ OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint
 
 	if (fd < 0 ? g_str_has_prefix(path, "/memfd:") : !is_elf(fd))
 		return NULL;
-	OpImage *image = fd < 0 ? NULL : op_image_new(g_steal_fd(&fd), path, NULL);
+	OpImage *image = fd < 0 || !can_spare(fd, has_many)
+	                         ? NULL
+	                         : op_image_new(g_steal_fd(&fd), path, NULL);
 
 	wanted.status = search.status;
 	return image ? remember(files, &wanted, image) : unreadable(map, path);

@@ -9,8 +9,9 @@ typedef struct OpFiles OpFiles;
 OpFiles *op_files_new(void);
 void op_files_free(OpFiles *files);
 
-/* For OpProcessHooks. */
-OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time);
+/* For OpProcessHooks. A process that `has_many` mappings gets only half of the descriptors. */
+OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time,
+                      gboolean has_many);
 
 /* Closes files that no process has used for a while, and bounds the memory of unwinders. */
 void op_files_sweep(OpFiles *files);

@@ -114,7 +114,8 @@ static OpProcess *begin_process(OpProcesses *processes, guint32 pid, const char 
 static void add_mapping(OpProcesses *processes, OpProcess *process, guint32 tid,
                         const OpMapRecord *map, guint64 time)
 {
-	g_autoptr(OpCode) code = processes->hooks.open(processes->hooks.data, tid, map, time);
+	g_autoptr(OpCode) code =
+		processes->hooks.open(processes->hooks.data, process, tid, map, time);
 	OpMapping mapping = { map->start, map->end,
 		              code ? code->header_size + map->offset : map->start,
 		              code ? code : processes->generated };

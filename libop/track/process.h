@@ -43,7 +43,8 @@ typedef struct {
 	 * Returns a reference to the code that thread `tid` mapped at `time`, or NULL if the
 	 * mapping holds generated code.
 	 */
-	OpCode *(*open)(void *data, guint32 tid, const OpMapRecord *map, guint64 time);
+	OpCode *(*open)(void *data, const OpProcess *process, guint32 tid, const OpMapRecord *map,
+	                guint64 time);
 	/* Optional: the process has begun, had code replaced, or is about to be forgotten. */
 	void (*begun)(void *data, OpProcess *process);
 	void (*remapped)(void *data, OpProcess *process);

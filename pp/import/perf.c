@@ -39,8 +39,8 @@ typedef struct {
 	OpStack stack;
 } Importer;
 
-static OpCode *open_code(void *data, guint32 tid G_GNUC_UNUSED, const OpMapRecord *map,
-                         guint64 time)
+static OpCode *open_code(void *data, const OpProcess *process G_GNUC_UNUSED,
+                         guint32 tid G_GNUC_UNUSED, const OpMapRecord *map, guint64 time)
 {
 	Importer *importer = data;
 
