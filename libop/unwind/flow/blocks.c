@@ -40,6 +40,7 @@ void op_blocks_begin(OpExplorer *explorer)
 	g_array_set_size(explorer->queue, 0);
 	g_array_set_size(explorer->landings, 0);
 	explorer->findings = (OpFindings){ 0 };
+	explorer->frame_pointer = OPW_NO_REG;
 	explorer->lowest_entry = op_explorer_is_fresh(explorer, &guess->state) ? guess->address : 0;
 	explorer->must_restart = explorer->returns_after_call = FALSE;
 	add_block(explorer,
@@ -117,16 +118,15 @@ static void merge_into(OpExplorer *explorer, guint number, const OpState *state)
 static void join(OpExplorer *explorer, const OpRun *run, guint number, const OpState *state)
 {
 	const OpBlock *block = op_block(explorer, number);
+	gboolean has_run_into_function =
+		run->landing && op_explorer_is_fresh(explorer, &block->state) &&
+		op_state_holds(state, explorer->machine->arch->abi.link) == OP_HOLDS_STALE_LINK;
 
 	if (!conflict(explorer, &block->state, state)) {
 		merge_into(explorer, number, state);
-	} else if (run->just_landed) {
-		op_blocks_blame(explorer, run->landing);
-	} else if (block->landing == number) {
+	} else if (block->landing == number && !run->just_landed) {
 		op_blocks_blame(explorer, number);
-	} else if (run->landing && op_explorer_is_fresh(explorer, &block->state) &&
-	           op_state_holds(state, explorer->machine->arch->abi.link) ==
-	                   OP_HOLDS_STALE_LINK) {
+	} else if (run->just_landed || has_run_into_function) {
 		op_blocks_blame(explorer, run->landing);
 	} else {
 		explorer->findings.has_doubts = TRUE;

@@ -48,6 +48,7 @@ struct OpExplorer {
 	GArray *shunned;   /* likewise: targets of branches that are never taken with a frame */
 	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
 	guint64 lowest_entry;  /* of all instructions that run with no frame */
+	guint frame_pointer;   /* or OPW_NO_REG */
 	guint loose_blames;    /* dead ends that no clear sign points to */
 	gboolean returns_after_call; /* which makes up for them */
 	gboolean must_restart;

@@ -208,6 +208,14 @@ static gboolean has_first_frame(const OpExplorer *explorer, const OpRun *run)
 	       op_state_obeys(&run->state, &first);
 }
 
+static void note_open_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
+{
+	OpOpenJump jump = { run->address, insn->target_mode, run->state };
+
+	op_state_allow_for_cases(&jump.state, explorer->machine, explorer->frame_pointer);
+	op_sorted_insert(explorer->survey->open_jumps, &jump);
+}
+
 static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
 	OpFindings *findings = &explorer->findings;
@@ -238,8 +246,7 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 			insn->flow == OP_FLOW_INDIRECT && has_first_frame(explorer, run);
 		op_blocks_bear_out(explorer, run, 0);
 		if (explorer->is_settling && open_jumps->len < MAX_OPEN_JUMPS)
-			op_sorted_insert(open_jumps, &(OpOpenJump){ run->address, insn->target_mode,
-			                                            run->state });
+			note_open_jump(explorer, run, insn);
 	}
 }
 

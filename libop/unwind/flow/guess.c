@@ -154,7 +154,7 @@ static gboolean try_case(OpSweep *sweep, guint64 address, guint side,
 		return FALSE;
 	guess = guess_at(sweep, address, jump->mode, 0);
 	guess.state = jump->state;
-	op_state_forget_saved(&guess.state, &sweep->survey->machine);
+
 	return try_body(sweep, &guess,
 	                as_function[jump->mode % op_sweep_mode_count(sweep)].spoils_caller
 	                        ? BODY_BY_JUMP_ONLY

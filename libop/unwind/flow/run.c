@@ -61,10 +61,11 @@ static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guin
 	struct opw_rule rule;
 	OpState saved;
 
-	/* Cases that are yet to be found may change a saved register and then come here. */
+	/* Cases that are yet to be found may change registers, or call alloca, and then come here.
+	 */
 	if (explorer->findings.jumps_framed) {
 		saved = *state;
-		op_state_forget_saved(&saved, explorer->machine);
+		op_state_allow_for_cases(&saved, explorer->machine, explorer->frame_pointer);
 		state = &saved;
 	}
 	op_state_rule(state, explorer->machine, &rule);
@@ -89,6 +90,21 @@ static gboolean pushes_link_again(const OpExplorer *explorer, const OpRun *run, 
 	       op_state_has_saved_return(&run->state);
 }
 
+/* A frame pointer is known by the epilogue that restores the stack pointer from it. */
+static void note_frame_pointer(OpExplorer *explorer, const OpInsn *insn)
+{
+	const struct opw_abi *abi = &explorer->machine->arch->abi;
+	const OpEffect *effect = insn->effects;
+
+	if (!insn->effect_count || effect->kind != OP_EFFECT_ADD || effect->reg != abi->sp ||
+	    effect->source == abi->sp)
+		return;
+	if (effect->source == abi->frame_regs[0] || effect->source == abi->frame_regs[1])
+		explorer->frame_pointer = effect->source;
+	else if (explorer->frame_pointer == OPW_NO_REG && explorer->guess.mode) /* by way of r4 */
+		explorer->frame_pointer = abi->frame_regs[1];
+}
+
 /* Returns FALSE after a contradiction. */
 static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 address)
 {
@@ -99,6 +115,7 @@ static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 		op_blocks_shun(explorer, run);
 		return FALSE;
 	}
+	note_frame_pointer(explorer, insn);
 	applied = op_state_apply(&run->state, explorer->machine, insn);
 
 	if (run->predicate && !insn->predicate)

@@ -276,12 +276,20 @@ gboolean op_state_syscall(OpState *state, const OpMachine *machine)
 	return number != calls->exit;
 }
 
-void op_state_forget_saved(OpState *state, const OpMachine *machine)
+void op_state_allow_for_cases(OpState *state, const OpMachine *machine, guint frame_pointer)
 {
-	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
-		OpValue *value = &state->regs[machine->arch->abi.frame_regs[slot]];
+	const struct opw_abi *abi = &machine->arch->abi;
+	gboolean is_set_up =
+		frame_pointer < OPW_REGS && tag_of(state->regs[frame_pointer]) == TAG_STACK;
 
-		if (*value == CALLERS(slot) && state->slots[slot] != NOWHERE)
+	if (is_set_up)
+		state->regs[abi->sp] = OP_VALUE_UNKNOWN;
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		OpValue *value = &state->regs[abi->frame_regs[slot]];
+
+		if ((is_set_up && abi->frame_regs[slot] != frame_pointer &&
+		     tag_of(*value) == TAG_STACK) ||
+		    (*value == CALLERS(slot) && state->slots[slot] != NOWHERE))
 			*value = OP_VALUE_UNKNOWN;
 	}
 }
@@ -420,7 +428,8 @@ guint32 op_untracked_regs(const struct opw_arch *arch)
 	const struct opw_abi *abi = &arch->abi;
 
 	return opw_all_regs(arch) &
-	       ~(1U << abi->sp | 1U << abi->frame_regs[0] | 1U << abi->frame_regs[1]);
+	       ~(1U << abi->sp % OPW_REGS | 1U << abi->frame_regs[0] % OPW_REGS |
+	         1U << abi->frame_regs[1] % OPW_REGS);
 }
 
 gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct opw_rule *rule)

@@ -56,8 +56,11 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers);
 /* Returns FALSE if the call ends the thread. */
 gboolean op_state_syscall(OpState *state, const OpMachine *machine);
-/* Of a frame register that has been saved, believes only the saved copy. */
-void op_state_forget_saved(OpState *state, const OpMachine *machine);
+/*
+ * Keeps what holds whatever the cases of a switch do: of a saved frame register only the saved
+ * copy, and of the base only `frame_pointer`, if the function has one and it is set up.
+ */
+void op_state_allow_for_cases(OpState *state, const OpMachine *machine, guint frame_pointer);
 /* Keeps what both know. Returns whether `state` changed. */
 gboolean op_state_merge(OpState *state, const OpState *other);
 
