@@ -2,6 +2,7 @@
 
 #include "libop/base/text.h"
 #include "pp/output.h"
+#include "pp/set.h"
 
 #define COLUMN_WIDTH 16
 
@@ -10,6 +11,12 @@ const OpAmount *op_amounts_at(const OpAnnotation *annotation, const OpLocation *
 	const OpProfile *profile = annotation->profile;
 
 	return annotation->by_location + (location - profile->locations) * profile->event_count;
+}
+
+const OpAmount *op_amounts_towards_file(const OpAnnotation *annotation, const OpLocation *location)
+{
+	return annotation->towards_file +
+	       (op_amounts_at(annotation, location) - annotation->by_location);
 }
 
 const OpAmount *op_amounts_of(const OpAnnotation *annotation, const OpFunction *function)
@@ -66,6 +73,68 @@ static int compare_functions(gconstpointer first, gconstpointer second, gpointer
 	               ?: strcmp(a->name, b->name);
 }
 
+/* A line, or a whole file or function. A stack counts once for each, however often it is there. */
+typedef struct {
+	const void *owner; /* a path or a function */
+	guint line;        /* or OP_ANY */
+	guint32 last_row;  /* plus 1 */
+} Place;
+
+static gboolean is_first_visit(OpSet *places, const void *owner, guint line, guint32 row)
+{
+	guint32 index = op_set_intern(places, &(Place){ owner, line });
+	Place *place = OP_ITEM(places, Place, index);
+	gboolean is_first = place->last_row != row + 1;
+
+	place->last_row = row + 1;
+	return is_first;
+}
+
+static void add_frame(OpAnnotation *annotation, OpSet *places, guint32 row, guint32 index,
+                      const char *file)
+{
+	const OpProfile *profile = annotation->profile;
+	const OpLocation *location = &profile->locations[index];
+	const OpFunction *function = location->function;
+	OpAmount amount = profile->rows[row].amount;
+	gsize events = profile->event_count;
+	guint event = profile->contexts[profile->rows[row].context].event;
+
+	if (!amount.count || !function->symbol)
+		return;
+	if (is_first_visit(places, file, location->line, row)) {
+		if (!has_samples(annotation, op_amounts_at(annotation, location)))
+			g_ptr_array_add(annotation->locations, (gpointer)location);
+		op_amount_add(&annotation->by_location[index * events + event], amount);
+	}
+	if (is_first_visit(places, file, OP_ANY, row))
+		op_amount_add(&annotation->towards_file[index * events + event], amount);
+	if (!function->is_inlined && is_first_visit(places, function, OP_ANY, row)) {
+		if (!has_samples(annotation, op_amounts_of(annotation, function)))
+			g_ptr_array_add(annotation->functions, (gpointer)function);
+		op_amount_add(&annotation->by_function[function->index * events + event], amount);
+	}
+}
+
+/* Without --inclusive, no node has a parent. */
+static void add_rows(OpAnnotation *annotation)
+{
+	const OpProfile *profile = annotation->profile;
+	g_auto(OpSet) places = OP_SET(Place, offsetof(Place, last_row));
+	g_autofree const char **files = g_new(const char *, profile->location_count);
+
+	for (guint i = 0; i < profile->location_count; i++)
+		files[i] = g_intern_string(profile->locations[i].file);
+	for (guint32 row = 0; row < profile->row_count; row++) {
+		for (guint32 node = profile->rows[row].node; node != OP_NO_NODE;
+		     node = profile->nodes[node].parent) {
+			guint32 index = profile->nodes[node].location;
+
+			add_frame(annotation, &places, row, index, files[index]);
+		}
+	}
+}
+
 void op_annotation_init(OpAnnotation *annotation, const OpProfile *profile,
                         const OpAnnotateOptions *options)
 {
@@ -76,27 +145,13 @@ void op_annotation_init(OpAnnotation *annotation, const OpProfile *profile,
 		.options = options,
 		.by_location = g_new0(OpAmount, profile->location_count * events),
 		.by_function = g_new0(OpAmount, profile->function_count * events),
+		.towards_file = g_new0(OpAmount, profile->location_count * events),
 		.locations = g_ptr_array_new(),
 		.functions = g_ptr_array_new(),
 		.sources = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, op_source_free),
 		.text = g_string_new(NULL),
 	};
-	for (const OpRow *row = profile->rows; row < profile->rows + profile->row_count; row++) {
-		guint32 index = profile->nodes[row->node].location;
-		const OpLocation *location = &profile->locations[index];
-		const OpFunction *function = location->function;
-		guint event = profile->contexts[row->context].event;
-
-		if (!row->amount.count || !function->symbol)
-			continue;
-		if (!has_samples(annotation, op_amounts_at(annotation, location)))
-			g_ptr_array_add(annotation->locations, (gpointer)location);
-		if (!has_samples(annotation, op_amounts_of(annotation, function)))
-			g_ptr_array_add(annotation->functions, (gpointer)function);
-		op_amount_add(&annotation->by_location[index * events + event], row->amount);
-		op_amount_add(&annotation->by_function[function->index * events + event],
-		              row->amount);
-	}
+	add_rows(annotation);
 	g_ptr_array_sort_with_data(annotation->functions, compare_functions, annotation);
 }
 
@@ -104,6 +159,7 @@ void op_annotation_clear(OpAnnotation *annotation)
 {
 	g_free(annotation->by_location);
 	g_free(annotation->by_function);
+	g_free(annotation->towards_file);
 	g_ptr_array_unref(annotation->locations);
 	g_ptr_array_unref(annotation->functions);
 	g_hash_table_unref(annotation->sources);
@@ -143,6 +199,8 @@ static void append_mode(OpAnnotation *annotation)
 	}
 	if (options->assembly)
 		return;
+	if (options->inclusive)
+		g_string_append(text, " * Each line includes the samples of what it calls\n");
 	if (threshold > 0)
 		g_string_append_printf(
 			text, " * Output files where samples count reach %g%% of the samples\n",

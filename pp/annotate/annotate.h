@@ -10,6 +10,7 @@ typedef struct {
 	const char *command_line;
 	gboolean source;
 	gboolean assembly;
+	gboolean inclusive;     /* a sample counts on every line of its stack */
 	const char *output_dir; /* or NULL */
 	GStrv search_dirs;      /* these lists are never NULL */
 	GStrv base_dirs;
@@ -25,9 +26,10 @@ typedef struct {
 	const OpAnnotateOptions *options;
 	OpAmount *by_location;
 	OpAmount *by_function;
-	GPtrArray *locations; /* OpLocation *: those with samples */
-	GPtrArray *functions; /* OpFunction *: those with samples, the hottest first */
-	GHashTable *sources;  /* recorded path -> its lines, or NULL if it was not found */
+	OpAmount *towards_file; /* by location: what it adds to its file's total */
+	GPtrArray *locations;   /* OpLocation *: those with samples */
+	GPtrArray *functions;   /* OpFunction *: those with samples, the hottest first */
+	GHashTable *sources;    /* recorded path -> its lines, or NULL if it was not found */
 	const char *first_missing;
 	guint missing_count;
 	GString *text; /* not yet written */
@@ -39,6 +41,7 @@ void op_annotation_clear(OpAnnotation *annotation);
 G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(OpAnnotation, op_annotation_clear)
 
 const OpAmount *op_amounts_at(const OpAnnotation *annotation, const OpLocation *location);
+const OpAmount *op_amounts_towards_file(const OpAnnotation *annotation, const OpLocation *location);
 const OpAmount *op_amounts_of(const OpAnnotation *annotation, const OpFunction *function);
 void op_amounts_add(const OpAnnotation *annotation, OpAmount *sum, const OpAmount *amounts);
 /* Negative if `a` is hotter. */

@@ -55,7 +55,7 @@ static GPtrArray *split_lines(char *contents, gsize size)
 static OpSourceFile *try_file(const OpAnnotation *annotation, const char *root, const char *path)
 {
 	g_auto(OpFd) fd = op_open_regular_in(root, path, NULL);
-	guint64 recorded = annotation->profile->sides[OP_SIDE_NEW].end / 1000000000;
+	guint64 recorded = annotation->profile->sides[OP_SIDE_NEW].end;
 	struct stat status;
 
 	if (fd < 0 || fstat(fd, &status) < 0 || status.st_size > MAX_SOURCE_SIZE)
@@ -69,7 +69,8 @@ static OpSourceFile *try_file(const OpAnnotation *annotation, const char *root, 
 	ssize_t size = read(fd, file->contents, status.st_size);
 
 	file->lines = split_lines(file->contents, MAX(size, 0));
-	if (recorded && (guint64)status.st_mtime > recorded + 1)
+	if (recorded &&
+	    (guint64)status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec > recorded)
 		op_cli_warn("%s is newer than the samples, so its lines may have moved.",
 		            file->path);
 	return file;

@@ -12,6 +12,8 @@ static char **search_dirs, **base_dirs, **include_files, **exclude_files, **objd
 static const struct poptOption options[] = {
 	{ "source", 's', POPT_ARG_NONE, &chosen.source, 0, "list the source" },
 	{ "assembly", 'a', POPT_ARG_NONE, &chosen.assembly, 0, "list the assembly" },
+	{ "inclusive", 0, POPT_ARG_NONE, &chosen.inclusive, 0,
+	  "count on each source line what it calls, too" },
 	{ "output-dir", 'o', POPT_ARG_STRING, &chosen.output_dir, 0,
 	  "write each source file under DIR", "DIR" },
 	{ "search-dirs", 'd', POPT_ARG_ARGV, &search_dirs, 0, "look for source files in these",
@@ -79,6 +81,9 @@ static gboolean check_options(GError **error)
 	if (chosen.assembly && chosen.output_dir)
 		return op_fail(error,
 		               "--output-dir is for source files; it cannot go with --assembly.");
+	if (chosen.assembly && chosen.inclusive)
+		return op_fail(error,
+		               "--inclusive is for source lines; it cannot go with --assembly.");
 	if (chosen.output_dir && !*chosen.output_dir)
 		return op_fail(error, "--output-dir needs the name of a folder.");
 	if (!chosen.assembly && chosen.objdump_params)
@@ -113,7 +118,8 @@ static gboolean run(const char *const *words, GError **error)
 	    (chosen.objdump_params && !parse_objdump_params(chosen.objdump_params, machine, error)))
 		return FALSE;
 
-	OpNeeds needs = { OP_STACKS_NONE, OP_GRAIN_ADDRESS, .lines = !chosen.assembly };
+	OpNeeds needs = { chosen.inclusive ? OP_STACKS_WHOLE : OP_STACKS_NONE, OP_GRAIN_ADDRESS,
+		          .inlines = chosen.inclusive, .lines = !chosen.assembly };
 	g_autoptr(OpQuery) query = op_query_new(words, error);
 
 	if (!query)

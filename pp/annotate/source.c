@@ -1,7 +1,10 @@
 /* Source files with the samples of each line. */
+#include "libop/base/cli.h"
 #include "libop/base/error.h"
 #include "pp/annotate/annotate.h"
 #include "pp/output.h"
+
+#define NOTABLE_PERCENT 10
 
 /* Something to show on a line: samples, or the total of a function that begins there. */
 typedef struct {
@@ -53,7 +56,8 @@ static GHashTable *group_by_file(const OpAnnotation *annotation)
 		File *file = add_note(annotation, files, location->file,
 		                      (Note){ location->line, location });
 
-		op_amounts_add(annotation, file->total, op_amounts_at(annotation, location));
+		op_amounts_add(annotation, file->total,
+		               op_amounts_towards_file(annotation, location));
 	}
 	for (guint i = 0; i < annotation->functions->len; i++) {
 		const OpFunction *function = annotation->functions->pdata[i];
@@ -193,6 +197,30 @@ static GList *choose_files(OpAnnotation *annotation, GHashTable *files)
 	return g_list_sort_with_data(chosen, compare_files, annotation);
 }
 
+/* The C library's debug files must not hide that the busy program has none. */
+static void warn_of_unlisted(const OpAnnotation *annotation)
+{
+	const OpProfile *profile = annotation->profile;
+	g_autofree OpAmount *unlisted = g_new0(OpAmount, profile->image_count);
+
+	for (const OpRow *row = profile->rows; row < profile->rows + profile->row_count; row++) {
+		const OpLocation *location =
+			&profile->locations[profile->nodes[row->node].location];
+
+		if (!location->file && profile->contexts[row->context].event == 0)
+			op_amount_add(&unlisted[location->function->image->index], row->amount);
+	}
+	for (guint i = 0; i < profile->image_count; i++) {
+		double share =
+			op_percent(unlisted[i], profile->sides[OP_SIDE_NEW].events[0].amount);
+
+		if (share >= NOTABLE_PERCENT && profile->images[i]->info.kind == OP_IMAGE_FILE)
+			op_cli_warn(
+				"%.0f%% of the samples are in code of %s that has no source lines.",
+				share, profile->images[i]->info.path);
+	}
+}
+
 gboolean op_annotate_source(OpAnnotation *annotation, FILE *out, GError **error)
 {
 	g_autoptr(GHashTable) files = group_by_file(annotation);
@@ -208,6 +236,7 @@ gboolean op_annotate_source(OpAnnotation *annotation, FILE *out, GError **error)
 		return op_fail(
 			error,
 			"No source file passes --include-file, --exclude-file and --threshold.");
+	warn_of_unlisted(annotation);
 	if (is_one_listing)
 		op_annotate_header(annotation);
 	for (GList *link = chosen; link; link = link->next) {

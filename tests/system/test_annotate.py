@@ -105,6 +105,23 @@ class SourceTest(Case):
         self.assert_annotated(self.annotate("-s", "-d", "nowhere,moved").stdout)
         self.assert_annotated(self.annotate("-s", "-d", "moved", "-b", self.dir / "src").stdout)
 
+    def test_inclusive_lines_count_a_recursion_once(self):
+        self.sample((30, "leaf", "odd", "even", "odd", "main"), (10, "odd", "main"))
+        listing = self.annotate("-s", "--inclusive").stdout
+        self.assertRegex(listing, r"Total samples for file .*\n.*\n \*     40 100.000")
+        for name, counts in (("leaf", "30 75.0000"), ("odd", "40 100.000"), ("even", "30 75.0000"),
+                             ("main", "40 100.000")):
+            self.assertRegex(listing, rf"\n    {counts} .*:\{{ /\* {name} total:     {counts}")
+
+    def test_code_without_lines_is_named(self):
+        bare = self.dir / "bare"
+        self.run_tool("gcc", self.source, "-o", bare)
+        elf = Elf(bare)
+        self.invent(("image", FILE, self.program, self.program), ("image", FILE, bare, bare),
+                    ("sample", 1, 0, "test", f"0:{self.elf.offset(self.functions['leaf'].start)}"),
+                    ("sample", 3, 0, "test", f"1:{elf.offset(elf.functions()['leaf'].start)}"))
+        self.assertIn(f"75% of the samples are in code of {bare}", self.annotate("-s").stderr)
+
     def test_line_ends_and_escape_codes(self):
         clean = self.annotate("-s").stdout
         text = self.source.read_bytes()
