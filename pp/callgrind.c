@@ -2,9 +2,12 @@
  * Callgrind's format. Its readers take a function's inclusive cost to be the sum of the calls to
  * it, so only the outermost call of each function in a stack carries the stack's cost.
  */
+#include <stdlib.h>
+
 #include "libop/base/text.h"
 #include "pp/format.h"
 #include "pp/output.h"
+#include "pp/set.h"
 
 #define NO_CALLEE G_MAXUINT32
 
@@ -19,19 +22,12 @@ typedef struct {
 
 typedef struct {
 	const OpProfile *profile;
-	GHashTable *costs;
+	OpSet costs;
 	GString *text;
 	GHashTable *files, *objects; /* name -> the number that stands for it */
 	gboolean *is_function_named;
 	const char *file; /* of the lines that are being written */
 } Writer;
-
-static guint cost_hash(gconstpointer data)
-{
-	const Cost *cost = data;
-
-	return (cost->caller * 31 + cost->location) * 1000003 + cost->callee;
-}
 
 static int compare_costs(gconstpointer first, gconstpointer second)
 {
@@ -44,38 +40,26 @@ static int compare_costs(gconstpointer first, gconstpointer second)
 	return (a->callee < b->callee) - (a->callee > b->callee);
 }
 
-static gboolean cost_equal(gconstpointer a, gconstpointer b)
+static guint32 find_cost(Writer *writer, guint32 caller, guint32 location, guint32 callee)
 {
-	return compare_costs(a, b) == 0;
+	return op_set_intern(&writer->costs, &(Cost){ caller, location, callee });
 }
 
-static Cost *find_cost(Writer *writer, guint32 caller, guint32 location, guint32 callee)
-{
-	Cost key = { caller, location, callee };
-	Cost *cost = g_hash_table_lookup(writer->costs, &key);
-
-	if (!cost) {
-		cost = g_malloc0(sizeof(Cost) + writer->profile->event_count * sizeof(guint64));
-		*cost = key;
-		g_hash_table_add(writer->costs, cost);
-	}
-	return cost;
-}
-
-static Cost *cost_at(Writer *writer, guint32 node, guint32 callee)
+static guint32 cost_at(Writer *writer, guint32 node, guint32 callee)
 {
 	return find_cost(writer, op_node_function(writer->profile, node)->index,
 	                 writer->profile->nodes[node].location, callee);
 }
 
-/* `calls` remembers, by node, the cost of the call that leads to it. */
-static void add_row(Writer *writer, guint index, Cost **calls, guint *entered, GArray *path)
+/* `calls` remembers, by node, the cost of the call that leads to it: its index plus 1. */
+static void add_row(Writer *writer, guint index, guint32 *calls, guint *entered, GArray *path)
 {
 	const OpProfile *profile = writer->profile;
 	const OpRow *row = &profile->rows[index];
 	const OpContext *context = &profile->contexts[row->context];
+	Cost *own = op_set_at(&writer->costs, cost_at(writer, row->node, NO_CALLEE));
 
-	cost_at(writer, row->node, NO_CALLEE)->costs[context->event] += row->amount.count;
+	own->costs[context->event] += row->amount.count;
 	g_array_set_size(path, 0);
 	for (guint32 node = row->node; node != OP_NO_NODE; node = profile->nodes[node].parent)
 		g_array_append_val(path, node);
@@ -85,25 +69,30 @@ static void add_row(Writer *writer, guint index, Cost **calls, guint *entered, G
 		guint32 callee = op_node_function(profile, node)->index;
 
 		if (parent == OP_NO_NODE)
-			calls[node] = find_cost(
-				writer, profile->function_count + context->application, 0, callee);
+			calls[node] = 1 + find_cost(writer,
+			                            profile->function_count + context->application,
+			                            0, callee);
 		else if (!calls[node])
-			calls[node] = cost_at(writer, parent, callee);
-		calls[node]->samples += row->amount.count;
+			calls[node] = 1 + cost_at(writer, parent, callee);
+
+		Cost *call = op_set_at(&writer->costs, calls[node] - 1);
+
+		call->samples += row->amount.count;
 		if (entered[callee] != index + 1)
-			calls[node]->costs[context->event] += row->amount.count;
+			call->costs[context->event] += row->amount.count;
 		entered[callee] = index + 1;
 	}
 }
 
 static void add_rows(Writer *writer)
 {
-	g_autofree Cost **calls = g_new0(Cost *, writer->profile->node_count);
+	g_autofree guint32 *calls = g_new0(guint32, writer->profile->node_count);
 	g_autofree guint *entered = g_new0(guint, writer->profile->function_count);
 	g_autoptr(GArray) path = g_array_new(FALSE, FALSE, sizeof(guint32));
 
 	for (guint i = 0; i < writer->profile->row_count; i++)
 		add_row(writer, i, calls, entered, path);
+	op_set_seal(&writer->costs);
 }
 
 /* A name is spelled out only the first time that its number appears. */
@@ -219,7 +208,8 @@ static void append_header(GString *text, const OpProfile *profile)
 static gboolean write_callgrind(const OpProfile *profile, const OpView *view G_GNUC_UNUSED,
                                 FILE *out, GError **error G_GNUC_UNUSED)
 {
-	g_autoptr(GHashTable) costs = g_hash_table_new_full(cost_hash, cost_equal, g_free, NULL);
+	OpSet costs = { .item_size = sizeof(Cost) + profile->event_count * sizeof(guint64),
+		        .key_size = offsetof(Cost, callee) + sizeof(guint32) };
 	g_autoptr(GString) text = g_string_new(NULL);
 	g_autoptr(GHashTable) files = g_hash_table_new(g_str_hash, g_str_equal);
 	g_autoptr(GHashTable) objects = g_hash_table_new(g_str_hash, g_str_equal);
@@ -227,18 +217,18 @@ static gboolean write_callgrind(const OpProfile *profile, const OpView *view G_G
 	Writer writer = { profile, costs, text, files, objects, is_named };
 
 	add_rows(&writer);
-
-	g_autoptr(GList) sorted = g_list_sort(g_hash_table_get_keys(costs), compare_costs);
-
+	if (writer.costs.count)
+		qsort(writer.costs.items, writer.costs.count, costs.item_size, compare_costs);
 	append_header(text, profile);
-	for (GList *link = sorted; link; link = link->next) {
-		const Cost *cost = link->data;
+	for (guint i = 0; i < writer.costs.count; i++) {
+		const Cost *cost = op_set_at(&writer.costs, i);
 
-		if (!link->prev || ((const Cost *)link->prev->data)->caller != cost->caller)
+		if (!i || ((const Cost *)op_set_at(&writer.costs, i - 1))->caller != cost->caller)
 			begin_caller(&writer, cost->caller);
 		append_cost(&writer, cost);
 		op_flush_text(text, out);
 	}
+	op_set_clear(&writer.costs);
 	return TRUE;
 }
 
