@@ -19,7 +19,9 @@ static gboolean is_mangled(const char *name)
 static guint64 obscurity(const OpRange *symbol)
 {
 	const char *name = symbol->name;
-	guint64 underscores = is_mangled(name) ? 0 : MIN(strspn(name, "_"), 3);
+	/* The C library's internal aliases are the function's own name after this prefix. */
+	gboolean is_internal = g_str_has_prefix(name, "__GI_");
+	guint64 underscores = is_mangled(name) ? 0 : is_internal ? 3 : MIN(strspn(name, "_"), 3);
 	guint64 is_local = (symbol->flags & OP_SYMBOL_LOCAL) != 0;
 
 	return underscores << 34 | is_local << 33 | (guint64)is_relic(name) << 32 |
