@@ -202,6 +202,20 @@ static void follow_execs(Adder *adder)
 	}
 }
 
+static void note_programs(const Adder *adder)
+{
+	GPtrArray *programs = adder->model->programs;
+
+	for (guint i = 0; i < adder->block->thread_count && programs->len < OP_FEW_PROGRAMS; i++) {
+		const OpImageInfo *image = &adder->block->images[adder->threads[i].program];
+		g_autofree char *base = g_path_get_basename(image->path);
+		const char *name = op_model_string(adder->model, base);
+
+		if (image->kind == OP_IMAGE_FILE && !g_ptr_array_find(programs, name, NULL))
+			g_ptr_array_add(programs, (gpointer)name);
+	}
+}
+
 static void prepare(Adder *adder)
 {
 	const OpBlock *block = adder->block;
@@ -240,5 +254,7 @@ gboolean op_model_add_block(OpModel *model, OpSideIndex side, const OpBlock *blo
 		selected[i] = objection == OP_TAGS;
 	}
 	op_block_stacks_settle(adder.stacks);
+	if (!model->profile.sides[side].health.samples)
+		note_programs(&adder);
 	return TRUE;
 }

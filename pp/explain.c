@@ -4,6 +4,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
 #include "libop/base/text.h"
+#include "libop/samples/session.h"
 #include "pp/model.h"
 #include "pp/sources.h"
 
@@ -91,6 +92,34 @@ static double seconds_of(OpSpan span)
 	return span.to > span.from ? (span.to - span.from) / 1e9 : 0;
 }
 
+/* What a bare word that matches no image was probably meant to be. */
+static void explain_word(const char *word, GString *out)
+{
+	g_autofree char *samples = g_build_filename(word, "samples", NULL);
+	g_autofree char *archived = g_build_filename(word, OP_DEFAULT_SESSION_DIR, NULL);
+
+	if (g_file_test(samples, G_FILE_TEST_IS_DIR))
+		g_string_append_printf(out, " For that session, write --session-dir=%s.", word);
+	else if (g_file_test(archived, G_FILE_TEST_IS_DIR))
+		g_string_append_printf(out, " For that archive, write archive:%s.", word);
+	else if (g_str_has_suffix(word, ".data"))
+		g_string_append(out, " opimport converts perf.data.");
+	else if (g_str_equal(word, "callers"))
+		g_string_append(out, " For the inverted tree, write --tree=callers.");
+	else
+		g_string_append(out, " A bare word names a program or library, by its path or its "
+		                     "real base name; --focus and -i take functions.");
+}
+
+static void list_programs(const GPtrArray *programs, GString *out)
+{
+	for (guint i = 0; i < programs->len; i++)
+		g_string_append_printf(out, "%s %s", i ? "," : " The session ran",
+		                       (const char *)programs->pdata[i]);
+	if (programs->len)
+		g_string_append(out, programs->len == OP_FEW_PROGRAMS ? ", ..." : ".");
+}
+
 static void explain_filter(const OpModel *model, OpSideIndex index, guint filter, GString *out)
 {
 	const OpSide *side = &model->profile.sides[index];
@@ -106,6 +135,13 @@ static void explain_filter(const OpModel *model, OpSideIndex index, guint filter
 	g_autofree char *start = op_time_to_string(model->recorded[index].from);
 
 	g_string_append_printf(out, "No sample is left by %s.", term);
+	if (filter == OP_TAG_PATH)
+		explain_word(op_spec_values(side->selection->spec, OP_TAG_PATH)[0], out);
+	if (filter == OP_TAG_PATH || filter == OP_TAG_IMAGE)
+		list_programs(model->programs, out);
+	if (filter == OP_FILTER_SYMBOL)
+		g_string_append(out, " They test the sampled function; opreport --focus tests its "
+		                     "callers too.");
 	if (filter == OP_TAG_TIME)
 		g_string_append_printf(out, " The session began at %s and lasted %.3f s.", start,
 		                       seconds_of(model->recorded[index]));
@@ -222,6 +258,21 @@ gboolean op_profile_require_samples(const OpProfile *profile, GError **error)
 		return op_fail(error, "%s", text->str);
 	}
 	return profile->side_count == 1 || require_common_event(profile, error);
+}
+
+void op_profile_tell_change(const OpProfile *profile)
+{
+	for (guint event = 0; profile->side_count > 1 && event < profile->event_count; event++) {
+		OpAmount old = profile->sides[OP_SIDE_OLD].events[event].amount;
+		OpAmount new = profile->sides[OP_SIDE_NEW].events[event].amount;
+		g_autofree char *name = op_text(profile->events[event].name);
+
+		if (old.count && new.count)
+			fprintf(stderr,
+			        "%s in all: %" G_GUINT64_FORMAT " before, %" G_GUINT64_FORMAT
+			        " after (%+.1f%% by their periods).\n",
+			        name, old.count, new.count, op_percent(new, old) - 100);
+	}
 }
 
 static void warn_of_health(const OpHealth *health, gboolean shows_stacks)

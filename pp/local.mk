@@ -8,8 +8,8 @@ if REPORTS
 bin_PROGRAMS += opreport
 dist_man_MANS += docs/man/opreport.1
 endif
-opreport_SOURCES = pp/opreport.c pp/columns.c pp/columns.h pp/format.c pp/format.h pp/listing.c \
-	pp/listing.h pp/watch.c pp/watch.h
+opreport_SOURCES = pp/opreport.c pp/columns.c pp/columns.h pp/format.c pp/format.h pp/heap.c \
+	pp/heap.h pp/listing.c pp/listing.h pp/watch.c pp/watch.h
 opreport_SOURCES += pp/folded.c pp/health.c pp/summary.c pp/symbol-table.c pp/tree.c pp/xml.c
 opreport_SOURCES += pp/callgrind.c pp/json.c pp/pprof.c
 nodist_opreport_SOURCES = pp/pprof.pb-c.c pp/pprof.pb-c.h

@@ -41,6 +41,7 @@ OpModel *op_model_new(const OpQuery *query, const OpNeeds *needs)
 	model->images = g_ptr_array_new_with_free_func(g_free);
 	model->applications = g_ptr_array_new_with_free_func(g_free);
 	model->functions = g_ptr_array_new_with_free_func(g_free);
+	model->programs = g_ptr_array_new();
 	model->image_by_symbols = g_hash_table_new(NULL, NULL);
 	model->application_keys = OP_SET(ApplicationKey, sizeof(ApplicationKey));
 	model->function_keys = OP_SET(FunctionKey, sizeof(FunctionKey));
@@ -71,6 +72,7 @@ void op_profile_free(OpProfile *profile)
 	g_ptr_array_unref(model->images);
 	g_ptr_array_unref(model->applications);
 	g_ptr_array_unref(model->functions);
+	g_ptr_array_unref(model->programs);
 	g_hash_table_unref(model->image_by_symbols);
 	op_set_clear(&model->application_keys);
 	op_set_clear(&model->function_keys);

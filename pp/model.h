@@ -32,6 +32,8 @@ typedef enum {
 	OP_MARKERS
 } OpMarker;
 
+#define OP_FEW_PROGRAMS 10
+
 /* What can turn a sample away, beside the tags. */
 enum {
 	OP_FILTER_DEPENDENT = OP_TAGS + 1,
@@ -60,6 +62,7 @@ typedef struct {
 	guint64 scaled_run;           /* the start of the run that they belong to */
 	gboolean has_imported_pairs;
 	OpSpan recorded[OP_SIDES]; /* whatever time: says */
+	GPtrArray *programs;       /* a few base names, to offer when nothing was selected */
 	const char *other_event;   /* one that needs.first_event left out */
 } OpModel;
 

@@ -4,6 +4,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
 #include "pp/format.h"
+#include "pp/heap.h"
 #include "pp/output.h"
 #include "pp/watch.h"
 
@@ -92,6 +93,13 @@ static gboolean raise_first(const Objection *objections, gsize count, GError **e
 	return TRUE;
 }
 
+static gboolean names_a_page(const char *path)
+{
+	const char *extension = path ? strrchr(path, '.') : NULL;
+
+	return extension && g_ascii_strcasecmp(extension, ".html") == 0;
+}
+
 static const OpFormat *choose_format(GError **error)
 {
 	gboolean is_named = given.format && g_ascii_strcasecmp(given.format, "text") != 0;
@@ -112,7 +120,10 @@ static const OpFormat *choose_format(GError **error)
 		return given.tree ? &op_format_tree : &op_format_health;
 	if (is_xml)
 		return &op_format_xml;
-	return is_listing || given.watch ? &op_format_symbols : &op_format_summary;
+	if (is_listing || given.watch)
+		return &op_format_symbols;
+	return !given.format && names_a_page(given.output) ? op_format_find("html", error)
+	                                                   : &op_format_summary;
 }
 
 static gboolean read_sort(gboolean *sorts_by_address, GError **error)
@@ -174,8 +185,7 @@ static gboolean read_view(const OpFormat *format, GError **error)
 		{ is_summary && sorts_by_address, "--sort=vma is meaningless without --symbols." },
 		{ given.watch && (given.output || !is_text),
 		  "--watch draws text views on standard output: leave out --output-file, --format "
-		  "and "
-		  "--xml." },
+		  "and --xml." },
 		{ format->flags & OP_FORMAT_BINARY && view.columns,
 		  "This format is not text. Name a file with --output-file." },
 	};
@@ -200,7 +210,9 @@ static gboolean complete_query(OpQuery *query, const OpFormat *format, GError **
 	if (!raise_first(objections, G_N_ELEMENTS(objections), error))
 		return FALSE;
 	if (is_differential && !(format->flags & OP_FORMAT_DIFFERENTIAL))
-		return op_fail(error, "Differential profiles are incompatible with %s.",
+		return op_fail(error,
+		               "Differential profiles are incompatible with %s. Use --symbols, "
+		               "--format=html or --format=folded.",
 		               format->name);
 	query->inlines = given.inlines;
 	/* Eclipse reads XML, and takes any text on stderr for an error. */
@@ -255,6 +267,8 @@ static gboolean write_report(const OpQuery *query, const OpFormat *format, const
 	    !format->write(profile, &view, op_output_stream(output), error) ||
 	    !op_output_commit(output, error))
 		return FALSE;
+	if (format == &op_format_symbols && view.columns)
+		op_profile_tell_change(profile);
 	if (format != &op_format_health || query->verbose)
 		op_profile_warn(profile);
 	return TRUE;
@@ -287,6 +301,8 @@ static void supply_defaults(char **argv)
 
 int main(int argc, char **argv)
 {
+	op_heap_prepare();
+
 	g_autofree char *title = g_strjoinv(" ", argv);
 	g_autoptr(GError) error = NULL;
 

@@ -182,6 +182,9 @@ gboolean op_profile_require_samples(const OpProfile *profile, GError **error);
 /* Warns of missing files, and of loss or truncation that could mislead. Call it last. */
 void op_profile_warn(const OpProfile *profile);
 
+/* Says how each event's total changed in a differential, which its shares cannot show. */
+void op_profile_tell_change(const OpProfile *profile);
+
 /* The CPU line and a line for each event, as OProfile's reports begin, each after `prefix`. */
 void op_profile_describe(const OpProfile *profile, const char *prefix, GString *out);
 void op_profile_describe_cpu(const OpProfile *profile, GString *out);

@@ -97,8 +97,16 @@ class Messages(made_up.Case):
     def test_the_filter_that_left_nothing(self):
         Run().add("libc!f", cpu=1).add("g").save(self)
         for flags, cause in {"tid:5": "tid:5", "cpu:1 -x": "--exclude-dependent", "time:9-": "lasted 0.5",
-                             "event:FOO": "session has CYCLES", "--focus=h": "--focus"}.items():
+                             "event:FOO": "session has CYCLES", "--focus=h": "--focus",
+                             "main": "--focus.*session ran demo", "--tree callers": "--tree=callers",
+                             ".": "bare word", "oprofile_data": "--session-dir=oprofile_data"}.items():
             self.assertRegex(self.refusal(*flags.split()), f"specification too strict \\? .*{cause}")
+
+    def test_a_file_named_html_gets_the_page_unless_a_view_is_chosen(self):
+        Run().add("main f").save(self)
+        for flags, is_page in (((), True), (("-l",), False), (("--format=text",), False)):
+            self.run_tool("opreport", "-o", "p.html", *flags)
+            self.assertEqual("<script" in (self.dir / "p.html").read_text(), is_page)
 
     def test_the_directory_is_named_only_when_implicit(self):
         Run().add("main f").save(self)

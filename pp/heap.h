@@ -1,0 +1,4 @@
+#pragma once
+
+/* Tunes malloc for one report. Call it first. */
+void op_heap_prepare(void);
