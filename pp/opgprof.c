@@ -248,6 +248,27 @@ static gboolean check_bins(const GArray *bins, const OpProfileImage *image, GErr
 	return TRUE;
 }
 
+/* gprof skips PLT stubs and most of GCC's clones when it reads the binary's symbols itself. */
+static void warn_of_skipped(const OpProfile *profile, const OpProfileImage *image)
+{
+	static const char *const marks[] = { ".isra", ".part", ".cold", ".lto_priv", "@plt" };
+
+	for (guint i = 0; i < profile->function_count; i++) {
+		const OpFunction *function = profile->functions[i];
+
+		for (gsize mark = 0; function->image == image && mark < G_N_ELEMENTS(marks);
+		     mark++) {
+			if (!strstr(function->symbol->linkage_name, marks[mark]))
+				continue;
+			op_cli_warn("gprof would credit %s to the function before it. Give it all "
+			            "symbols: "
+			            "nm -n --synthetic BINARY >symbols; gprof -S symbols BINARY",
+			            function->symbol->linkage_name);
+			return;
+		}
+	}
+}
+
 static gboolean write_gmon(const OpProfile *profile, const OpProfileImage *image, GError **error)
 {
 	const OpImage *file = op_symbols_image(image->symbols);
@@ -300,6 +321,7 @@ static gboolean run(const char *const *words, GError **error)
 
 	if (!image || !write_gmon(profile, image, error))
 		return FALSE;
+	warn_of_skipped(profile, image);
 	op_profile_warn(profile);
 	return TRUE;
 }
@@ -309,7 +331,8 @@ int main(int argc, char **argv)
 	static const OpCommand command = {
 		.name = "opgprof",
 		.arguments = "[OPTION...] [BINARY] [SPECIFICATION...]",
-		.example = "  opgprof ./server && gprof ./server gmon.out",
+		.example = "  opgprof ./server\n  nm -n --synthetic ./server >symbols\n"
+			   "  gprof -S symbols ./server gmon.out",
 		.options = options,
 	};
 	g_auto(GStrv) words = op_cli_parse(&command, argc, argv);

@@ -151,9 +151,9 @@ class SourceTest(Case):
 
 
 class GprofTest(Case):
-    def flat(self, gprof="gprof"):
+    def flat(self, gprof="gprof", *flags):
         """Returns {name: (samples, calls)}."""
-        text = self.run_tool(gprof, "-bp", self.program, "gmon.out").stdout
+        text = self.run_tool(gprof, *flags, "-bp", self.program, "gmon.out").stdout
         rows = (line.split() for line in text.splitlines() if re.match(r" *\d", line))
         return {row[-1]: (float(row[2]), int(row[3]) if len(row) > 4 else 0) for row in rows}
 
@@ -173,6 +173,15 @@ class GprofTest(Case):
         self.sample_at(self.program, [at for span in own.values() for at in span])
         self.run_tool("opgprof")
         self.assertEqual(self.flat(), {name: (len(span), 0) for name, span in own.items()})
+
+    def test_clones_keep_their_names_with_the_advised_symbols(self):
+        for target in ("x86_64-linux-gnu", "arm-linux-gnueabihf"):
+            self.build(compiler=f"{target}-gcc")
+            self.sample((5, "odd"), (2, "leaf"))
+            self.run_tool(f"{target}-objcopy", "--redefine-sym=odd=odd.isra.0", "-Lodd.isra.0", self.program)
+            self.assertIn("credit odd.isra.0", self.run_tool("opgprof").stderr)
+            (self.dir / "symbols").write_text(output(f"{target}-nm", "-n", "--synthetic", self.program))
+            self.assertEqual(self.flat(f"{target}-gprof", "-Ssymbols"), {"odd.isra.0": (5, 0), "leaf": (2, 0)})
 
     def test_threshold_and_output(self):
         self.build()
