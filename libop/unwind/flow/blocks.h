@@ -69,6 +69,7 @@ typedef struct {
 	OpState state;
 	guint predicate;       /* if not 0, `state` is for where this holds */
 	OpState otherwise;     /* and this is for where it does not */
+	gboolean has_set_link; /* in this block, from another register */
 	gboolean is_tail_call; /* the jump being taken has no condition and no frame */
 } OpRun;
 

@@ -182,7 +182,9 @@ static gboolean is_likely_function(OpSweep *sweep, guint64 address, guint mode,
 {
 	if (findings->is_refuted)
 		return FALSE;
-	if (is_called(sweep, address, mode) ||
+	/* Thumb-1 also uses a call as a long jump, to code that goes on with its frame. */
+	if ((is_called(sweep, address, mode) &&
+	     !(mode && (findings->loses_return || findings->jumps_unframed))) ||
 	    (!findings->has_doubts &&
 	     op_starts_kind(sweep->survey->starts, address) != OP_START_NONE))
 		return TRUE;

@@ -20,6 +20,7 @@ libop_a_SOURCES += \
 	libop/unwind/flow/guess.h \
 	libop/unwind/flow/marks.c \
 	libop/unwind/flow/marks.h \
+	libop/unwind/flow/rule.c \
 	libop/unwind/flow/run.c \
 	libop/unwind/flow/starts.c \
 	libop/unwind/flow/starts.h \
@@ -29,6 +30,7 @@ libop_a_SOURCES += \
 	libop/unwind/flow/survey.h \
 	libop/unwind/flow/sweep.c \
 	libop/unwind/flow/sweep.h \
+	libop/unwind/flow/value.h \
 	libop/unwind/mips/backend.c \
 	libop/unwind/mips/decode.c \
 	libop/unwind/mips/mips.h \

@@ -74,7 +74,7 @@ static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guin
 	                         (explorer->settles_weakly ? OP_SETTLED_WEAKLY : 0));
 }
 
-/* A function pushes its link register once. */
+/* A function pushes its link register once, unless Thumb-1 has just put a high register there. */
 static gboolean pushes_link_again(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
 	const struct opw_abi *abi = &explorer->machine->arch->abi;
@@ -86,7 +86,7 @@ static gboolean pushes_link_again(const OpExplorer *explorer, const OpRun *run, 
 		stores_link |= effect->kind == OP_EFFECT_STORE && effect->reg == abi->link;
 		moves_sp |= effect->kind == OP_EFFECT_ADD && effect->reg == abi->sp;
 	}
-	return stores_link && moves_sp && abi->link != OPW_NO_REG &&
+	return stores_link && moves_sp && !run->has_set_link && abi->link != OPW_NO_REG &&
 	       op_state_has_saved_return(&run->state);
 }
 
@@ -116,6 +116,8 @@ static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 		return FALSE;
 	}
 	note_frame_pointer(explorer, insn);
+	run->has_set_link |= insn->effect_count == 1 && insn->effects[0].kind == OP_EFFECT_ADD &&
+	                     insn->effects[0].reg == explorer->machine->arch->abi.link;
 	applied = op_state_apply(&run->state, explorer->machine, insn);
 
 	if (run->predicate && !insn->predicate)

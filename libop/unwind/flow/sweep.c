@@ -69,16 +69,21 @@ static void settle_padding(OpSurvey *survey, guint64 start, guint64 end)
 		op_survey_settle(survey, start, 1, &rule, OP_SETTLED_WEAKLY);
 }
 
-/* Where any byte could begin an instruction, a guess from inside one can seem to hold. */
+/*
+ * A guess from inside an instruction can seem to hold. On x86 every unexplained instruction is
+ * passed whole; elsewhere only a call, since literal data could pass for the others.
+ */
 static guint unexplained_size(OpSweep *sweep, guint64 address)
 {
 	guint step = sweep->survey->machine.arch->abi.code_align;
 	OpInsn insn;
 
-	if (step > 1 || *op_marks_at(&sweep->survey->settled, address) ||
-	    !op_survey_decode(sweep->survey, address, 0, &insn))
+	if (*op_marks_at(&sweep->survey->settled, address) ||
+	    !op_survey_decode(sweep->survey, address, sweep->mode, &insn) ||
+	    (step > 1 && insn.flow != OP_FLOW_CALL))
 		return step;
-	return MIN(insn.size, op_starts_next(sweep->survey->starts, address + 1) - address);
+	return MIN(insn.size,
+	           MAX(op_starts_next(sweep->survey->starts, address + 1) - address, step));
 }
 
 /* Past the page, it is worth finishing only the function that the page ends in. */
