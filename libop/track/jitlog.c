@@ -6,6 +6,7 @@
 #define MAX_FUNCTION_SIZE (16 << 20)
 #define MAX_HISTORY 1024 /* functions in one bucket */
 #define MAX_LINE 16384
+#define ORDINARY_NAME 128
 /* Short lines that each claim megabytes would take minutes, so functions earn their buckets. */
 #define BUCKETS_EARNED 16
 #define MAX_BUCKET_DEBT 65536
@@ -57,13 +58,19 @@ void op_jit_log_free(OpJitLog *log)
 	g_free(log);
 }
 
+static guint weigh(const OpJitFunction *function)
+{
+	return 1 + strlen(function->name) / ORDINARY_NAME;
+}
+
 static void forget_oldest(OpJitLog *log, Bucket *bucket, guint count)
 {
 	if (count == 0)
 		return;
 	bucket->forgotten = ((OpJitFunction *)bucket->functions->pdata[count - 1])->latest;
+	for (guint i = 0; i < count; i++)
+		log->references -= weigh(bucket->functions->pdata[i]);
 	g_ptr_array_remove_range(bucket->functions, 0, count);
-	log->references -= count;
 }
 
 static gboolean halve_bucket(void *number G_GNUC_UNUSED, void *value, void *log)
@@ -102,7 +109,7 @@ static void add_function(OpJitLog *log, guint64 start, guint64 size, OpBytes nam
 			g_hash_table_add(log->buckets, bucket);
 		}
 		g_ptr_array_add(bucket->functions, g_rc_box_acquire(function));
-		log->references++;
+		log->references += weigh(function);
 		if (bucket->functions->len > MAX_HISTORY)
 			forget_oldest(log, bucket, MAX_HISTORY / 2);
 	}

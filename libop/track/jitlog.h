@@ -3,7 +3,7 @@
 
 #include "libop/base/bytes.h"
 
-/* A log keeps this many functions, then drops the older half. */
+/* A log keeps this many functions, fewer if their names are long, then drops the older half. */
 #define OP_JIT_MAX_FUNCTIONS (1 << 18)
 #define OP_JIT_MAX_NAME 1024
 
