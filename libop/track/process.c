@@ -271,6 +271,9 @@ static void apply_scanned(void *processes, const OpRecord *scanned)
 		begin_process(processes, record.pid, record.comm)->known_since = record.time;
 	else
 		op_processes_apply(processes, &record);
+	/* Another thread stands in for a main one that has exited, of which no record will tell. */
+	if (record.tid != record.pid)
+		op_processes_find(processes, record.pid)->exit_time = record.time;
 }
 
 void op_processes_scan(OpProcesses *processes, guint32 pid)
