@@ -15,6 +15,8 @@
 #define MAX_VDSO_SIZE (1 << 20)
 #define IDLE_SWEEPS_BEFORE_CLOSING 8
 #define MAX_IDLE_FILES 256
+/* A process decides how long its list of mappings is, and how often it would be read. */
+#define MAX_LISTING_TIME (OP_SECOND / 20)
 
 typedef struct {
 	guint64 device;
@@ -26,7 +28,8 @@ typedef struct {
 } File;
 
 struct OpFiles {
-	GHashTable *open; /* of File */
+	GHashTable *open;     /* of File */
+	guint64 listing_time; /* since the last sweep */
 };
 
 static guint hash_file(const void *file)
@@ -49,7 +52,7 @@ static void free_file(void *file)
 
 OpFiles *op_files_new(void)
 {
-	OpFiles *files = g_new(OpFiles, 1);
+	OpFiles *files = g_new0(OpFiles, 1);
 
 	files->open = g_hash_table_new_full(hash_file, is_same_file, free_file, NULL);
 	return files;
@@ -110,15 +113,40 @@ static int accept_guess(int opened, Search *search, Way way)
 	               : -1;
 }
 
+static int open_range(guint32 tid, const OpMapRecord *range, Search *search)
+{
+	g_autofree char *link = g_strdup_printf("/proc/%u/map_files/%" G_GINT64_MODIFIER
+	                                        "x-%" G_GINT64_MODIFIER "x",
+	                                        tid, range->start, range->end);
+
+	return accept_file(op_open_regular(link, NULL), search, BY_PROCESS);
+}
+
+static void take_present_end(void *data, const OpRecord *record)
+{
+	OpMapRecord *range = data;
+
+	if (record->kind == OP_RECORD_MAP && record->map.start == range->start)
+		range->end = record->map.end;
+}
+
+/* Where code begins a library, the loader maps the whole span and then puts data over its end. */
+static int open_shortened(OpFiles *files, guint32 tid, Search *search)
+{
+	OpMapRecord range = *search->map;
+	guint64 before = op_clock(CLOCK_THREAD_CPUTIME_ID);
+
+	op_procfs_describe(tid, take_present_end, &range);
+	files->listing_time += op_clock(CLOCK_THREAD_CPUTIME_ID) - before;
+	return open_range(tid, &range, search);
+}
+
 /* Only root may use map_files. The others need the path, or the process, to be there still. */
 static int open_mapped(guint32 tid, const char *path, Search *search)
 {
-	g_autofree char *mapped = g_strdup_printf("/proc/%u/map_files/%" G_GINT64_MODIFIER
-	                                          "x-%" G_GINT64_MODIFIER "x",
-	                                          tid, search->map->start, search->map->end);
 	g_autofree char *root = g_strdup_printf("/proc/%u/root", tid);
 	g_autofree char *program = g_strdup_printf("/proc/%u/exe", tid);
-	int fd = accept_file(op_open_regular(mapped, NULL), search, BY_PROCESS);
+	int fd = open_range(tid, search->map, search);
 
 	if (fd < 0)
 		fd = accept_file(op_open_regular_in(root, path, NULL), search, BY_NAME);
@@ -259,6 +287,8 @@ OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint
 	}
 	g_auto(OpFd) fd = open_mapped(tid, path, &search);
 
+	if (fd < 0 && map->offset == 0 && files->listing_time < MAX_LISTING_TIME)
+		fd = open_shortened(files, tid, &search);
 	if (fd < 0 ? g_str_has_prefix(path, "/memfd:") : !is_elf(fd))
 		return NULL;
 	OpImage *image = fd < 0 || !can_spare(fd, has_many)
@@ -276,6 +306,7 @@ void op_files_sweep(OpFiles *files)
 	GHashTableIter iter;
 	File *file;
 
+	files->listing_time = 0;
 	for (g_hash_table_iter_init(&iter, files->open);
 	     g_hash_table_iter_next(&iter, (void **)&file, NULL);) {
 		gboolean is_idle = file->code->references == 1;

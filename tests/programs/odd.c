@@ -1,5 +1,6 @@
 /* Things that any user's program may do, and that a recorder must outlast. Each ends in work(). */
 #define _GNU_SOURCE
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -87,6 +88,21 @@ static void heir(void)
 	pthread_join(thread, NULL);
 }
 
+static void work_for(long unused __attribute__((unused)))
+{
+	work(NULL);
+}
+
+/* Calls a build of plugin.c after it has been deleted, as by an upgrade. */
+static void deleted(const char *path)
+{
+	void *library = dlopen(path, RTLD_NOW);
+
+	unlink(path);
+	((void (*)(void (*)(long), long))dlsym(library, "entry"))(work_for, 0);
+	wait_for_input();
+}
+
 int main(int argc, char **argv)
 {
 	long count = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
@@ -97,6 +113,8 @@ int main(int argc, char **argv)
 		regions(count);
 	else if (strcmp(argv[1], "heir") == 0)
 		heir();
+	else if (strcmp(argv[1], "deleted") == 0)
+		deleted(argv[2]);
 	work(NULL);
 	return 0;
 }

@@ -46,6 +46,12 @@ class Odd(recording.DaemonCase):
         threads = json.loads(self.run_tool("opreport", "--format=json").stdout)["threads"]
         self.assertEqual({thread["comm"] for thread in threads if thread["tid"] != target.pid}, {"pool"})
 
+    def test_a_deleted_library_whose_code_comes_first_keeps_its_names(self):
+        """That is how libraries are laid out on ARM and MIPS."""
+        library = self.compile("plugin.c", "-shared", "-fPIC", "-Wl,-z,noseparate-code")
+        self.run_tool("operf", "sh", "-c", f"sleep 1 | {self.program} deleted {library}")
+        self.assert_about(samples(self.folded(), "entry", "first"), 100)
+
     def test_a_stranger_that_gets_an_ended_processs_id_stays_out(self):
         stranger = self.compile("odd.c", "-pthread", output="stranger")
         script = f"""mkfifo gate; {self.program} heir <>gate & pid=$!
