@@ -124,7 +124,7 @@ static bool has_called(const Shadow *shadow, const State *next, const ShadowHost
 
 static bool has_taken_signal(const Shadow *shadow, const State *next, bool jumped)
 {
-	return jumped && !shadow->state.in_delay_slot &&
+	return (jumped || shadow->is_interrupted) && !shadow->state.in_delay_slot &&
 	       sp_of(shadow, next) + SMALLEST_SIGNAL_FRAME <= sp_of(shadow, &shadow->state);
 }
 

@@ -5,6 +5,7 @@
 #define NOP 0xd503201f
 #define BTI_C 0xd503245f
 #define AUTIA1716 0xd503219f
+#define LONGEST_START 128
 #define PUSH_X16_LINK 0xa9bf7bf0
 
 static guint32 field(guint32 word, guint low, guint width)
@@ -264,6 +265,17 @@ static gboolean begins_plt_entry(OpTarget *target, guint32 word, guint64 address
 	return before != BTI_C && before != PUSH_X16_LINK;
 }
 
+/* glibc's _start ends by calling its main routine and abort. The stub for main follows at once. */
+static gboolean begins_main_stub(OpTarget *target, guint32 word, guint64 address)
+{
+	guint64 entry;
+
+	return (word == NOP || word == BTI_C) && op_arm64_read(target, address + 4) >> 26 == 5 &&
+	       op_arm64_is_call(op_arm64_read(target, address - 4)) &&
+	       op_arm64_is_call(op_arm64_read(target, address - 8)) &&
+	       op_target_entry(target, &entry) && address - entry < LONGEST_START;
+}
+
 static OpFlowKind classify_jump(OpTarget *target, guint reg, guint64 address)
 {
 	guint32 before = op_arm64_read(target, address - 4);
@@ -356,7 +368,9 @@ gboolean op_arm64_decode(OpTarget *target, OpBytes code, guint64 address, G_GNUC
 		return FALSE;
 	if (begins_plt_entry(target, word, address))
 		insn->flags |= OP_INSN_BEGINS;
-	if (word >> 16 == 0) { /* udf */
+	if (begins_main_stub(target, word, address)) {
+		insn->flags |= OP_INSN_BEGINS;
+	} else if (word >> 16 == 0) { /* udf */
 		insn->flow = OP_FLOW_TRAP;
 		insn->flags |= OP_INSN_PADDING;
 	} else if (group >> 1 == 4) {
