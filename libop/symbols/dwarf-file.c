@@ -11,8 +11,9 @@
 #define ALIGNMENT 8
 
 static const char *const wanted[] = {
-	".debug_info",        ".debug_abbrev", ".debug_line",   ".debug_line_str", ".debug_str",
-	".debug_str_offsets", ".debug_addr",   ".debug_ranges", ".debug_rnglists", ".debug_types",
+	".debug_info",     ".debug_abbrev",      ".debug_line",    ".debug_line_str",
+	".debug_str",      ".debug_str_offsets", ".debug_addr",    ".debug_ranges",
+	".debug_rnglists", ".debug_types",       ".debug_aranges",
 };
 
 /* The null section and the section names come first. */

@@ -8,6 +8,7 @@
 
 #define NO_SCOPE G_MAXUINT
 #define MAX_DEPTH 1024
+#define FEW_UNITS 32
 
 /* A function, or one inlined call. */
 typedef struct {
@@ -36,6 +37,7 @@ struct OpLines {
 	GStringChunk *strings;
 	OpDemangle demangle;
 	gboolean has_code_at_zero;
+	gboolean has_all_units;
 };
 
 /* Returns whether `die`, which belongs to `unit`, has any code. */
@@ -70,19 +72,45 @@ static void clear_unit(gpointer data)
 	g_clear_pointer(&unit->ranges, g_array_unref);
 }
 
-/* Clang writes no .debug_aranges, so the units themselves are asked. */
-static void list_units(OpLines *lines)
+static void add_unit(OpLines *lines, Dwarf_Die die)
+{
+	Unit unit = { die };
+
+	if (die.addr && add_ranges(lines, &unit, lines->ranges, &die, lines->units->len))
+		g_array_append_val(lines->units, unit);
+}
+
+static void list_all_units(OpLines *lines)
 {
 	Dwarf_CU *cu = NULL;
 
+	g_array_set_size(lines->units, 0);
+	g_array_set_size(lines->ranges, 0);
 	for (Dwarf_Die die;
-	     dwarf_get_units(lines->file.dwarf, cu, &cu, NULL, NULL, &die, NULL) == 0;) {
-		Unit unit = { die };
-
-		if (die.addr && add_ranges(lines, &unit, lines->ranges, &die, lines->units->len))
-			g_array_append_val(lines->units, unit);
-	}
+	     dwarf_get_units(lines->file.dwarf, cu, &cu, NULL, NULL, &die, NULL) == 0;)
+		add_unit(lines, die);
 	op_ranges_sort(lines->ranges);
+	lines->has_all_units = TRUE;
+}
+
+/*
+ * .debug_aranges spares a short report the reading of every unit. It is only a hint: Clang writes
+ * none, and discarded functions are in it.
+ */
+static const OpRange *find_unit(OpLines *lines, guint64 address)
+{
+	const OpRange *range = op_ranges_find(lines->ranges, address);
+	Dwarf_Die die;
+
+	if (range || lines->has_all_units || !lines->file.dwarf)
+		return range;
+	if (lines->units->len < FEW_UNITS && dwarf_addrdie(lines->file.dwarf, address, &die)) {
+		add_unit(lines, die);
+		op_ranges_sort(lines->ranges);
+	}
+	if (!op_ranges_find(lines->ranges, address))
+		list_all_units(lines);
+	return op_ranges_find(lines->ranges, address);
 }
 
 OpLines *op_lines_new(const OpImage *image, const OpImage *shared, GStringChunk *strings,
@@ -106,7 +134,6 @@ OpLines *op_lines_new(const OpImage *image, const OpImage *shared, GStringChunk 
 		return lines;
 	if (shared && op_dwarf_file_open(&lines->shared, shared))
 		dwarf_setalt(lines->file.dwarf, lines->shared.dwarf);
-	list_units(lines);
 	return lines;
 }
 
@@ -282,7 +309,7 @@ static void describe_call(OpLines *lines, Unit *unit, Scope *scope)
 
 void op_lines_find(OpLines *lines, guint64 address, GArray *frames)
 {
-	const OpRange *range = op_ranges_find(lines->ranges, address);
+	const OpRange *range = find_unit(lines, address);
 	OpSourceFrame frame = { 0 };
 	int number;
 
