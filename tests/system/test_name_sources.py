@@ -118,7 +118,7 @@ class SymbolTablesTest(invented.Case):
                     ("sample", 1, 0, "test", f"1:{Elf(module).functions()['even'].start}"))
         places = self.places("--image-path", "build")
         self.assertCountEqual([frames[-1].function for frames in places.values()], ["odd", "even"])
-        self.assertEqual(places[functions["odd"].start][0].file, str(opwalk.PROGRAMS / "names/calls.c"))
+        self.assertEqual(places[functions["odd"].start][0].file, str(opwalk.PROGRAMS.resolve() / "names/calls.c"))
 
 
 class StubsTest(invented.Case):
@@ -264,7 +264,7 @@ class FindingFilesTest(invented.Case):
         self.env.update(DEBUGINFOD_URLS=url, no_proxy="127.0.0.1")
         self.assert_name("hot")
         (self.dir / "hot").unlink()
-        self.assertEqual(self.places()[self.hot][0].file, str(opwalk.PROGRAMS / "names/hot.c"))
+        self.assertEqual(self.places()[self.hot][0].file, str(opwalk.PROGRAMS.resolve() / "names/hot.c"))
 
 
 if __name__ == "__main__":
