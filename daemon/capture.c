@@ -138,7 +138,8 @@ static gboolean open_sampler(OpCapture *capture, guint index, Place place, GErro
 {
 	const OpSampler *sampler = &capture->samplers[index];
 	OpHook *hook = capture->setup.hook;
-	gboolean counts_scope = hook ? capture->setup.options->scope.kind == OP_SCOPE_SYSTEM
+	gboolean counts_scope = hook ? capture->setup.options->scope.kind == OP_SCOPE_SYSTEM &&
+	                                        !op_hook_counts(event_at(capture, index))
 	                             : !sampler->may_be_foreign;
 	Opened *opened = open_event(capture, sampler->attr, place,
 	                            ROLE_SAMPLES | ROLE_SWITCHED | (counts_scope ? ROLE_TOTAL : 0),
@@ -156,7 +157,7 @@ static void open_counter(OpCapture *capture, guint index, Place place)
 {
 	const OpEvent *event = event_at(capture, index);
 
-	if (event->source == OP_SOURCE_COUNTER)
+	if (event->source == OP_SOURCE_COUNTER && !op_hook_counts(event))
 		open_event(capture, op_attr_counter(event), place, ROLE_TOTAL | ROLE_SWITCHED,
 		           &capture->samplers[index], NULL);
 }

@@ -80,9 +80,12 @@ static void take_sample(OpRecorder *recorder, const OpRecord *record, const OpSa
 		op_writer_tally(recorder->writer)->lost[OP_LOSS_MAPPINGS]++;
 		return;
 	}
-	sample.period = !event->attr.freq ? event->attr.sample_period
-	                : hooked          ? hooked->period
-	                                  : record->sample.period;
+	/* A timer that fires late has not seen more of the program: the machine was taken away. */
+	if (event->attr.freq && !event->info.is_timer)
+		sample.period = hooked ? hooked->period : record->sample.period;
+	else
+		sample.period = event->attr.freq ? OP_SECOND / event->attr.sample_freq
+		                                 : event->attr.sample_period;
 	if (hooked ? hooked->in_kernel : record->in_kernel)
 		sample.flags |= OP_SAMPLE_KERNEL;
 	if (!hooked)
@@ -105,7 +108,8 @@ static void take_record(void *data, const OpRecord *record, OpRingKind ring,
 
 	switch (record->kind) {
 	case OP_RECORD_SAMPLE:
-		if (is_in_scope(recorder, record, sampler))
+		if (is_in_scope(recorder, record, sampler) &&
+		    !op_pager_hold(recorder->pager, record))
 			take_sample(recorder, record, sampler);
 		return;
 	case OP_RECORD_SWITCH_IN:

@@ -76,6 +76,13 @@ static gboolean has_source(const GPtrArray *events, OpEventSource source)
 	return FALSE;
 }
 
+gboolean op_hook_counts(const OpEvent *event)
+{
+	return event->source == OP_SOURCE_TRACEPOINT || event->source == OP_SOURCE_CALL ||
+	       (event->source == OP_SOURCE_COUNTER && event->attr.type == PERF_TYPE_SOFTWARE &&
+	        !event->attr.freq && event->attr.sample_period == 1);
+}
+
 static void set_architectures(struct opw_arch arches[2], const struct opw_arch *native)
 {
 	const struct opw_arch *compat = op_arch_compat(native);
@@ -103,7 +110,6 @@ static void configure(OpHook *hook, const OpRecordOptions *options, const GPtrAr
 		.event_count = events->len,
 		.frame_limit = options->callers + 1,
 		.word_mask = hook->tables.words - 1,
-		.snapshot_pages = OPW_SNAPSHOT_PAGES,
 		.trap_word_size = arch->abi.word_size,
 		.trap_words = arch->trap.words,
 		.has_btf = access("/sys/kernel/btf/vmlinux", F_OK) == 0,
@@ -115,9 +121,12 @@ static void configure(OpHook *hook, const OpRecordOptions *options, const GPtrAr
 		settings->pid_namespace_inode = namespace.st_ino;
 	}
 	set_architectures(hook->object->bss->arches, arch);
-	for (guint i = 0; i < events->len; i++)
-		hook->object->bss->periods[i] =
-			((const OpEvent *)events->pdata[i])->attr.sample_period;
+	for (guint i = 0; i < events->len; i++) {
+		const OpEvent *event = events->pdata[i];
+
+		hook->object->bss->periods[i] = event->attr.sample_period;
+		settings->counted_events |= op_hook_counts(event) << i;
+	}
 	bpf_program__set_autoload(hook->object->progs.on_tracepoint,
 	                          has_source(events, OP_SOURCE_TRACEPOINT));
 	bpf_program__set_autoload(hook->object->progs.on_call, has_source(events, OP_SOURCE_CALL));

@@ -26,6 +26,9 @@ const OpHookTables *op_hook_tables(const OpHook *hook);
 /* Whether perf's own snapshots must serve the samples that fall in the kernel. */
 gboolean op_hook_needs_snapshots(const OpHook *hook);
 
+/* Whether the hook sees, and so counts, every single one of these events. */
+gboolean op_hook_counts(const OpEvent *event);
+
 /* Puts a running process into the scope, until it ends. */
 gboolean op_hook_add_root(OpHook *hook, guint32 pid, GError **error);
 

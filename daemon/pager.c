@@ -17,6 +17,13 @@ typedef struct {
 	gboolean is_recent;
 } Slot;
 
+/* An earlier record of a miss that takes several. */
+typedef struct {
+	guint32 cpu;
+	guint8 event;
+	struct opw_snapshot snapshot; /* and its pages */
+} Held;
+
 struct OpPager {
 	OpHookTables tables;
 	OpRuleTable *rules;
@@ -24,6 +31,7 @@ struct OpPager {
 	guint hand; /* of the clock that finds a slot to reuse */
 	guint32 last_stamp;
 	const struct opw_arch *native;
+	GPtrArray *held; /* Held */
 };
 
 static void set_stamp(struct opw_space *space, guint32 stamp)
@@ -49,6 +57,7 @@ OpPager *op_pager_new(const OpHookTables *tables)
 	pager->tables = *tables;
 	pager->rules = op_rule_table_new_shared(tables->rules, tables->words, withdraw_all, pager);
 	pager->slots = g_new0(Slot, tables->space_count);
+	pager->held = g_ptr_array_new_with_free_func(g_free);
 	pager->native = op_arch_of_kernel();
 	return pager;
 }
@@ -56,6 +65,7 @@ OpPager *op_pager_new(const OpHookTables *tables)
 void op_pager_free(OpPager *pager)
 {
 	op_rule_table_free(pager->rules);
+	g_ptr_array_unref(pager->held);
 	g_free(pager->slots);
 	g_free(pager);
 }
@@ -148,6 +158,7 @@ static void publish(OpPager *pager, OpProcess *process, const struct opw_arch *a
 	gboolean is_new = !stamp || slot->count == OPW_SPACE_MAPPINGS;
 	const OpMapping *mapping = NULL;
 
+	space->extra_records = process->hook.extra_records;
 	if (is_new) {
 		set_stamp(space, 0);
 		memset(space->mappings, 0, sizeof(space->mappings));
@@ -232,6 +243,67 @@ static guint list_pieces(const struct opw_snapshot *snapshot, OpPiece *pieces)
 	return count;
 }
 
+static const struct opw_snapshot *snapshot_of(const struct opw_sample *sample)
+{
+	return (const void *)((const u64 *)(sample + 1) + sample->kernel_count +
+	                      sample->user_count);
+}
+
+static gboolean is_held_for(const Held *held, const OpRecord *record)
+{
+	return held->cpu == record->cpu && held->event == op_pager_sample(record)->event;
+}
+
+static void drop_held(OpPager *pager, const OpRecord *record)
+{
+	for (guint i = pager->held->len; i-- > 0;) {
+		if (is_held_for(pager->held->pdata[i], record))
+			g_ptr_array_remove_index(pager->held, i);
+	}
+}
+
+gboolean op_pager_hold(OpPager *pager, const OpRecord *record)
+{
+	const struct opw_sample *sample = op_pager_sample(record);
+
+	if (!sample)
+		return FALSE;
+	/* What is left is of a sample whose last record was lost. */
+	if (sample->part == 0)
+		drop_held(pager, record);
+	if (!sample->goes_on)
+		return FALSE;
+	gsize size = record->sample.raw.end - (const guint8 *)snapshot_of(sample);
+	Held *held = g_malloc(offsetof(Held, snapshot) + size);
+
+	held->cpu = record->cpu;
+	held->event = sample->event;
+	memcpy((char *)held + offsetof(Held, snapshot), snapshot_of(sample), size);
+	g_ptr_array_add(pager->held, held);
+	return TRUE;
+}
+
+static void finish_walk(OpPager *pager, OpTracker *tracker, OpProcess *process,
+                        const OpRecord *record, OpStack *stack)
+{
+	const struct opw_snapshot *snapshot = snapshot_of(op_pager_sample(record));
+	struct opw_cursor cursor = snapshot->cursor;
+	OpPiece pieces[(OPW_SNAPSHOT_PAGES + 1) * (OPW_MAX_EXTRA_RECORDS + 1)];
+	OpMemory memory = { pieces, 0, G_BYTE_ORDER == G_BIG_ENDIAN, .is_cut = TRUE };
+
+	for (guint i = 0; i < pager->held->len; i++) {
+		const Held *held = pager->held->pdata[i];
+
+		if (is_held_for(held, record))
+			memory.count += list_pieces(&held->snapshot, pieces + memory.count);
+	}
+	memory.count += list_pieces(snapshot, pieces + memory.count);
+	op_tracker_walk(tracker, process, &cursor, &memory, record->time, stack);
+	if (stack->end == OPW_END_SNAPSHOT_SHORT && memory.count && !op_machine_is_small())
+		process->hook.extra_records =
+			MIN(2 * process->hook.extra_records + 3, OPW_MAX_EXTRA_RECORDS);
+}
+
 gboolean op_pager_unwind(OpPager *pager, OpTracker *tracker, OpProcess *process,
                          const OpRecord *record, OpStack *stack)
 {
@@ -246,14 +318,7 @@ gboolean op_pager_unwind(OpPager *pager, OpTracker *tracker, OpProcess *process,
 		pager->slots[process->hook.slot - 1].is_recent = TRUE;
 	if (!take_frames(process, &arch->abi, sample, user, stack) || sample->end != OPW_WALKING)
 		return sample->end != OPW_WALKING;
-
-	const struct opw_snapshot *snapshot = (const void *)(user + sample->user_count);
-	struct opw_cursor cursor = snapshot->cursor;
-	OpPiece pieces[OPW_SNAPSHOT_PAGES + 1];
-	OpMemory memory = { pieces, list_pieces(snapshot, pieces), G_BYTE_ORDER == G_BIG_ENDIAN,
-		            .is_cut = TRUE };
-
-	op_tracker_walk(tracker, process, &cursor, &memory, record->time, stack);
+	finish_walk(pager, tracker, process, record, stack);
 	/* Inside an exec, the hook still knows the process by its old address space. */
 	if (!process->is_fresh || stack->user_count > 1 || !sample->in_kernel)
 		publish(pager, process, arch, sample->owner, stack, record->time);

@@ -20,6 +20,9 @@ void op_pager_end(OpPager *pager, OpProcess *process);
 /* The hook's sample in a record, or NULL if the record is one of perf's own. */
 const struct opw_sample *op_pager_sample(const OpRecord *record);
 
+/* Keeps a record whose sample goes on in the next one, and returns whether it was such. */
+gboolean op_pager_hold(OpPager *pager, const OpRecord *record);
+
 /* Makes the stack of the hook's sample. Returns whether the hook had finished it alone. */
 gboolean op_pager_unwind(OpPager *pager, OpTracker *tracker, OpProcess *process,
                          const OpRecord *record, OpStack *stack);

@@ -30,6 +30,7 @@ typedef struct {
 	gsize size;
 	gulong tail; /* the kernel counts in longs, so these wrap on 32-bit machines */
 	gulong head;
+	gsize unreleased; /* read, but not yet given back to the kernel */
 	gboolean was_full;
 	gulong full_at;
 	OpRecord next;
@@ -174,6 +175,17 @@ static gulong load_head(Ring *ring)
 	return __atomic_load_n(low_half(&ring->page->data_head), __ATOMIC_ACQUIRE);
 }
 
+/* Not for each sample, because the kernel keeps its head in the same cache line. */
+static void store_tail(Ring *ring)
+{
+	/* Under a 64-bit kernel the high half counts too. */
+	__u64 tail = ring->page->data_tail + ring->unreleased;
+
+	__atomic_thread_fence(__ATOMIC_RELEASE);
+	*(volatile __u64 *)&ring->page->data_tail = tail;
+	ring->unreleased = 0;
+}
+
 /*
  * The kernel tells of lost records only with the next one that fits, which is too late for the
  * samples in between. So a ring counts as having lost some if it was ever nearly full.
@@ -185,11 +197,9 @@ static void release_record(Ring *ring, const OpRingReader *reader)
 		ring->was_full = ring->full_at - ring->tail > ring->size - MAX_TASK_RECORD;
 	}
 	ring->tail += ring->next_size;
-	/* Under a 64-bit kernel the high half counts too. */
-	__u64 wide_tail = ring->page->data_tail + ring->next_size;
-
-	__atomic_thread_fence(__ATOMIC_RELEASE);
-	*(volatile __u64 *)&ring->page->data_tail = wide_tail;
+	ring->unreleased += ring->next_size;
+	if (ring->kind == OP_RING_TASKS || ring->unreleased >= MAX_RECORD / 2)
+		store_tail(ring);
 	if (ring->was_full && ring->tail == ring->full_at) {
 		ring->was_full = FALSE;
 		reader->record(reader->data,
@@ -264,8 +274,10 @@ void op_rings_drain(OpRings *rings, guint64 time, const OpRingReader *reader)
 		if (ring->next.kind != OP_RECORD_OTHER)
 			reader->record(reader->data, &ring->next, ring->kind);
 		release_record(ring, reader);
-		if (!peek(ring, time, reader))
+		if (!peek(ring, time, reader)) {
+			store_tail(ring);
 			rings->heap[0] = rings->heap[--rings->heap_count];
+		}
 		sift_down(rings, 0);
 	}
 }

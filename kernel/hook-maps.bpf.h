@@ -34,8 +34,9 @@ struct scratch {
 	u32 slot;
 	u32 is_compat;
 	u32 record_size;
-	u32 copied;
 	u32 absent;
+	u32 extra_records;
+	u64 uncopied; /* where the next snapshot begins */
 	u32 users;
 	u64 since_sample; /* events, of a tracepoint or a call */
 	struct opw_cursor cursor;

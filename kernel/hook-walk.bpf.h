@@ -314,22 +314,32 @@ __noinline int walk(struct scratch *scratch)
 	return 0;
 }
 
-/* Appends the rest of the page of `address` to the record. Returns 1, 0 if absent, -1 if full. */
-__noinline int append_page(struct scratch *scratch, u64 address)
+/* Appends the rest of the next page to the record. Returns 1, 0 if it is absent, -1 to stop. */
+__noinline int append_page(struct scratch *scratch)
 {
-	if (!scratch)
+	if (!scratch || scratch->absent > MAX_ABSENT_PAGES)
 		return -1;
-	u64 at = scratch->record_size;
+	u64 at = scratch->record_size, address = scratch->uncopied;
 	u32 size = bytes_left_in_page(address);
 
 	if (at > OPW_MAX_RECORD || at + size > OPW_MAX_RECORD)
 		return -1;
-	if (bpf_probe_read_user(&scratch->record.bytes[at], size, (void *)address))
+	scratch->uncopied += size;
+	if (bpf_probe_read_user(&scratch->record.bytes[at], size, (void *)address)) {
+		scratch->absent++;
 		return 0;
+	}
+	scratch->absent = 0;
 	scratch->record_size += size;
 	return 1;
 }
 
+OPW_INLINE u32 size_with_pcs(const struct opw_sample *sample)
+{
+	return sizeof(*sample) + 8 * (sample->kernel_count + sample->user_count);
+}
+
+/* Puts the cursor, and the stack from `uncopied` on, after the sample's pcs. */
 __noinline int append_snapshot(struct scratch *scratch)
 {
 	if (!scratch)
@@ -337,27 +347,21 @@ __noinline int append_snapshot(struct scratch *scratch)
 	struct opw_sample *sample = &scratch->record.sample;
 	struct opw_snapshot *snapshot =
 		(void *)record_word(scratch, sample->kernel_count + sample->user_count);
-	u64 address = lowest_live_address(scratch);
 
 	if (!snapshot)
 		return 0;
 	snapshot->cursor = scratch->cursor;
-	snapshot->start = address;
+	snapshot->start = scratch->uncopied;
 	snapshot->present = 0;
-	scratch->record_size += sizeof(*snapshot);
-	scratch->copied = scratch->absent = 0;
+	scratch->record_size = size_with_pcs(sample) + sizeof(*snapshot);
 #pragma nounroll
 	for (int page = 0; page < 64; page++) {
-		int result = append_page(scratch, address);
+		int result = append_page(scratch);
 
 		if (result < 0)
 			break;
 		snapshot->present |= (u64)result << page;
-		scratch->copied += result;
-		scratch->absent = (scratch->absent + 1) * (1 - result);
-		if (scratch->copied > settings.snapshot_pages || scratch->absent > MAX_ABSENT_PAGES)
-			break;
-		address += bytes_left_in_page(address);
 	}
+	sample->goes_on = scratch->absent <= MAX_ABSENT_PAGES && scratch->extra_records-- > 0;
 	return 0;
 }

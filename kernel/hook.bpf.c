@@ -114,6 +114,7 @@ OPW_INLINE void walk_user_stack(struct scratch *scratch, struct task *task)
 	const volatile struct opw_space *space = find_space(task);
 	u32 stamp = space ? space->stamp : 0;
 
+	scratch->extra_records = space ? space->extra_records : 0;
 	/* The daemon may be giving the table to another owner. */
 	if (!stamp || space->owner != task->owner)
 		return;
@@ -125,6 +126,16 @@ OPW_INLINE void walk_user_stack(struct scratch *scratch, struct task *task)
 	walk(scratch);
 }
 
+OPW_INLINE bool write_record(void *context, struct scratch *scratch, u32 output)
+{
+	struct opw_sample *sample = &scratch->record.sample;
+	u64 size = scratch->record_size - sizeof(sample->size);
+
+	OPW_OPAQUE(size);
+	return size <= OPW_MAX_RECORD &&
+	       !bpf_perf_event_output(context, &outputs, output, &sample->stamp, size);
+}
+
 /* The scratch has the user's registers, and its record the period and the kernel flag. */
 OPW_INLINE void send(void *context, struct sampling *sampling)
 {
@@ -133,6 +144,7 @@ OPW_INLINE void send(void *context, struct sampling *sampling)
 	u32 output = 2 * bpf_get_smp_processor_id();
 
 	sample->stamp = sample->kernel_count = sample->user_count = 0;
+	sample->part = sample->goes_on = 0;
 	sample->owner = sampling->task->owner;
 	sample->task = settings.pid_namespace_inode ? -1 : bpf_get_current_pid_tgid();
 	sample->event = sampling->event;
@@ -153,16 +165,20 @@ OPW_INLINE void send(void *context, struct sampling *sampling)
 	} else {
 		walk_user_stack(scratch, sampling->task);
 	}
-	scratch->record_size = sizeof(*sample) + 8 * (sample->kernel_count + sample->user_count);
-	if (sample->end == OPW_WALKING) {
-		append_snapshot(scratch);
-		output++;
+	scratch->record_size = size_with_pcs(sample);
+	if (sample->end != OPW_WALKING) {
+		write_record(context, scratch, output);
+		return;
 	}
-	u64 size = scratch->record_size - sizeof(sample->size);
-
-	OPW_OPAQUE(size);
-	if (size <= OPW_MAX_RECORD)
-		bpf_perf_event_output(context, &outputs, output, &sample->stamp, size);
+	scratch->uncopied = lowest_live_address(scratch);
+	scratch->absent = 0;
+#pragma nounroll
+	for (int i = 0; i <= OPW_MAX_EXTRA_RECORDS; i++) {
+		sample->part = i;
+		append_snapshot(scratch);
+		if (!write_record(context, scratch, output + 1) || !sample->goes_on)
+			break;
+	}
 }
 
 /* Returning 1 has perf write its own sample. */
@@ -175,6 +191,13 @@ int on_overflow(void *context)
 		return 0;
 	struct scratch *scratch = sampling.scratch;
 
+	if (settings.counted_events >> sampling.event & 1) {
+		u32 index = sampling.index;
+		struct opw_counters *counted = bpf_map_lookup_elem(&counters, &index);
+
+		if (counted)
+			counted->events++;
+	}
 	copy_interrupted_registers(context, scratch);
 	scratch->record.sample.in_kernel = !trap_is_in(scratch, &arches[0]);
 	if (scratch->record.sample.in_kernel) {

@@ -20,9 +20,9 @@ struct opw_settings {
 	u32 scope;
 	u32 daemon; /* its pid: sampling it would make work that gives more samples */
 	u32 event_count;
-	u32 frame_limit; /* of user frames */
-	u32 word_mask;   /* of the rule table */
-	u32 snapshot_pages;
+	u32 counted_events; /* a bit for each whose total the hook keeps */
+	u32 frame_limit;    /* of user frames */
+	u32 word_mask;      /* of the rule table */
 	u32 trap_word_size;
 	u32 trap_words;
 	u32 has_btf; /* without it, perf itself takes the samples that fall in the kernel */
@@ -46,7 +46,8 @@ struct opw_mapping {
 struct opw_space {
 	u64 owner;
 	u32 stamp; /* new for each filling, and tags the hook's cached rules; 0 withdraws it */
-	u32 is_compat;
+	u16 is_compat;
+	u16 extra_records; /* that a miss may take, as the stacks have proved too deep for one */
 	struct opw_mapping mappings[OPW_SPACE_MAPPINGS];
 };
 
@@ -58,7 +59,7 @@ OPW_INLINE u32 opw_mapping_check(u64 start, u32 pages, u32 directory, u32 stamp)
 
 /* For each CPU and event. */
 struct opw_counters {
-	u64 events;    /* of a tracepoint or a call, in scope */
+	u64 events;    /* in scope, of the counted events */
 	u64 busy;      /* samples lost because the hook was preempted by itself */
 	u64 untracked; /* tasks that found the table full; kept under event 0 */
 	u64 unused[5];
@@ -82,13 +83,15 @@ struct opw_sample {
 	u8 event;
 	u8 end;
 	u8 in_kernel;
-	u8 unused;
+	u8 part : 7;
+	u8 goes_on : 1; /* the next record repeats this one, with more of the stack */
 };
 
 /* Marks a user pc that no call leads to. */
 #define OPW_PC_NOT_A_CALL (1ULL << 63)
 
 #define OPW_SNAPSHOT_PAGES 16
+#define OPW_MAX_EXTRA_RECORDS 7
 #define OPW_MAX_RECORD 65472 /* perf's limit, less its own header */
 
 /* The stack from `start` to the end of its page, then those of the next pages that are present. */

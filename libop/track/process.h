@@ -24,6 +24,7 @@ typedef struct {
 		guint32 slot;     /* plus one, or 0 */
 		guint32 born;     /* tables with a lower stamp were another program's */
 		guint32 remapped; /* and below this, they may have held code that is gone */
+		guint extra_records;
 	} hook;
 } OpProcess;
 
