@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <xxhash.h>
 
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
@@ -187,57 +188,62 @@ static gboolean is_64_bit(const OpMapRecord *map)
 	return map->start > G_MAXUINT32;
 }
 
-/* Marks success in the inode. */
 static void find_own_mapping(void *data, const OpRecord *record)
 {
-	OpMapRecord *wanted = data;
+	OpMapRecord *own = data;
 
-	if (record->kind == OP_RECORD_MAP && strcmp(record->map.path, wanted->path) == 0 &&
-	    is_64_bit(&record->map) == is_64_bit(wanted))
-		*wanted = (OpMapRecord){ record->map.start, record->map.end, .inode = TRUE,
-			                 .path = wanted->path };
+	if (record->kind == OP_RECORD_MAP && strcmp(record->map.path, own->path) == 0)
+		*own = (OpMapRecord){ record->map.start, record->map.end, .path = own->path };
 }
 
-/* Our own copy is the one that no other user can have written to. */
-static OpImage *read_kernels_code(guint32 tid, const OpMapRecord *map)
+static OpCode *read_kernels_code(OpFiles *files, guint32 tid, const OpMapRecord *map,
+                                 gboolean is_own)
 {
-	OpMapRecord source = { map->start, map->end, .path = map->path };
-
-	op_procfs_describe(getpid(), find_own_mapping, &source);
-	gsize size = MIN(source.end - source.start, MAX_VDSO_SIZE);
-	g_autofree char *path =
-		g_strdup_printf("/proc/%u/mem", source.inode ? (guint32)getpid() : tid);
+	gsize size = MIN(map->end - map->start, MAX_VDSO_SIZE);
+	g_autofree char *path = g_strdup_printf("/proc/%u/mem", tid);
 	g_autofree void *bytes = g_malloc(size);
 	g_auto(OpFd) memory = open(path, O_RDONLY | O_CLOEXEC);
-	ssize_t got = pread(memory, bytes, size, source.start);
+	ssize_t got = pread(memory, bytes, size, map->start);
 
 	if (got <= 0)
 		return NULL;
+	/* A process can write to its copy, so that serves only those with the same bytes. */
+	File wanted = { .device = !is_own,
+		        .inode = is_own ? is_64_bit(map) : XXH3_64bits(bytes, got),
+		        .path = map->path };
+	const File *known = g_hash_table_lookup(files->open, &wanted);
+
+	if (known)
+		return op_code_ref(known->code);
+	gboolean is_vdso = strcmp(map->path, "[vdso]") == 0;
 	OpBareCode page = { .machine = EM_ARM,
 		            .big_endian = G_BYTE_ORDER == G_BIG_ENDIAN,
 		            .bytes = bytes,
 		            .size = got };
+	OpImage *image = is_vdso ? op_image_from_bytes(bytes, got, map->path, NULL)
+	                         : op_image_from_code(&page, map->path, NULL);
+	OpCode *code = image ? remember(files, &wanted, image) : NULL;
 
-	return strcmp(map->path, "[vdso]") == 0 ? op_image_from_bytes(bytes, got, map->path, NULL)
-	                                        : op_image_from_code(&page, map->path, NULL);
+	if (code && !is_vdso)
+		code->header_size = OP_BARE_CODE_OFFSET;
+	return code;
 }
 
 /* The kernel has one vDSO for each word size, and for ARM a page of signal trampolines. */
 static OpCode *open_kernels_code(OpFiles *files, guint32 tid, const OpMapRecord *map)
 {
-	File wanted = { .inode = is_64_bit(map), .path = map->path };
-	const File *known = g_hash_table_lookup(files->open, &wanted);
+	const File *known = g_hash_table_lookup(
+		files->open, &(File){ .inode = is_64_bit(map), .path = map->path });
+	OpMapRecord own = { .path = map->path };
 
 	if (known)
 		return op_code_ref(known->code);
-	OpImage *image = read_kernels_code(tid, map);
+	if (is_64_bit(map) == (sizeof(void *) == 8))
+		op_procfs_describe(getpid(), find_own_mapping, &own);
+	OpCode *code = own.end ? read_kernels_code(files, getpid(), &own, TRUE)
+	                       : read_kernels_code(files, tid, map, FALSE);
 
-	if (!image)
-		return unreadable(map, map->path);
-	OpCode *code = remember(files, &wanted, image);
-
-	code->header_size = strcmp(map->path, "[vdso]") == 0 ? 0 : OP_BARE_CODE_OFFSET;
-	return code;
+	return code ? code : unreadable(map, map->path);
 }
 
 static gboolean is_unchanged(const File *file)

@@ -99,13 +99,15 @@ static void set_architectures(struct opw_arch arches[2], const struct opw_arch *
 static void configure(OpHook *hook, const OpRecordOptions *options, const GPtrArray *events,
                       const struct opw_arch *arch)
 {
+	static const enum opw_scope scopes[] = { [OP_SCOPE_SYSTEM] = OPW_SCOPE_ALL,
+		                                 [OP_SCOPE_COMMAND] = OPW_SCOPE_COMMAND,
+		                                 [OP_SCOPE_PID] = OPW_SCOPE_TREE,
+		                                 [OP_SCOPE_CGROUP] = OPW_SCOPE_CGROUP };
 	struct opw_settings *settings = &hook->object->rodata->settings;
 	struct stat namespace;
 
 	*settings = (struct opw_settings){
-		.scope = op_scope_is_tree(&options->scope)        ? OPW_SCOPE_TREE
-		         : options->scope.kind == OP_SCOPE_CGROUP ? OPW_SCOPE_CGROUP
-		                                                  : OPW_SCOPE_ALL,
+		.scope = scopes[options->scope.kind],
 		.daemon = options->scope.kind == OP_SCOPE_COMMAND ? 0 : getpid(),
 		.event_count = events->len,
 		.frame_limit = options->callers + 1,

@@ -28,8 +28,8 @@ struct OpPager {
 	OpHookTables tables;
 	OpRuleTable *rules;
 	Slot *slots;
-	guint hand; /* of the clock that finds a slot to reuse */
-	guint32 last_stamp;
+	guint hand;         /* of the clock that finds a slot to reuse */
+	guint64 last_stamp; /* the hook knows only the low half */
 	const struct opw_arch *native;
 	GPtrArray *held; /* Held */
 };
@@ -164,7 +164,8 @@ static void publish(OpPager *pager, OpProcess *process, const struct opw_arch *a
 		memset(space->mappings, 0, sizeof(space->mappings));
 		space->is_compat = arch != pager->native;
 		slot->count = 0;
-		stamp = ++pager->last_stamp;
+		pager->last_stamp += (guint32)(pager->last_stamp + 1) ? 1 : 2;
+		stamp = pager->last_stamp;
 	}
 	for (guint i = 0; i < stack->user_count; i++) {
 		const OpMapping *earlier = mapping;
@@ -190,18 +191,14 @@ const struct opw_sample *op_pager_sample(const OpRecord *record)
 	                          : NULL;
 }
 
-static gboolean is_older(guint32 stamp, guint32 than)
-{
-	return (gint32)(stamp - than) < 0;
-}
-
 /* Takes the hook's frames for as long as they can be trusted. Returns FALSE if it cut them. */
-static gboolean take_frames(const OpProcess *process, const struct opw_abi *abi,
-                            const struct opw_sample *sample, const u64 *pcs, OpStack *stack)
+static gboolean take_frames(const OpPager *pager, const OpProcess *process,
+                            const struct opw_abi *abi, const struct opw_sample *sample,
+                            const u64 *pcs, OpStack *stack)
 {
-	gboolean is_foreign = sample->stamp && is_older(sample->stamp, process->hook.born);
-	gboolean is_stale =
-		process->hook.remapped && is_older(sample->stamp, process->hook.remapped);
+	guint64 stamp = pager->last_stamp - (guint32)(pager->last_stamp - sample->stamp);
+	gboolean is_foreign = sample->stamp && stamp < process->hook.born;
+	gboolean is_stale = sample->stamp && stamp < process->hook.remapped;
 	const OpMapping *mapping = NULL;
 
 	for (stack->user_count = 0; stack->user_count < sample->user_count;) {
@@ -316,7 +313,8 @@ gboolean op_pager_unwind(OpPager *pager, OpTracker *tracker, OpProcess *process,
 	stack->end = sample->end;
 	if (process->hook.slot)
 		pager->slots[process->hook.slot - 1].is_recent = TRUE;
-	if (!take_frames(process, &arch->abi, sample, user, stack) || sample->end != OPW_WALKING)
+	if (!take_frames(pager, process, &arch->abi, sample, user, stack) ||
+	    sample->end != OPW_WALKING)
 		return sample->end != OPW_WALKING;
 	finish_walk(pager, tracker, process, record, stack);
 	/* Inside an exec, the hook still knows the process by its old address space. */

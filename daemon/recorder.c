@@ -37,6 +37,9 @@ gboolean op_recorder_write(OpRecorder *recorder, gboolean sync, GError **error)
 		recorder->counts.lost[cause] += tally.lost[cause];
 	recorder->counts.samples += is_written ? recorder->block_samples : 0;
 	recorder->block_samples = 0;
+	/* A board's clock is set after it boots, and a machine may have been suspended. */
+	op_tracker_set_time_offset(recorder->tracker,
+	                           op_clock(CLOCK_REALTIME) - op_clock(CLOCK_MONOTONIC));
 	if (!is_written && !recorder->is_disk_full && !error)
 		op_cli_warn("%s. Samples are lost, and counted, until there is room.",
 		            failure->message);

@@ -57,7 +57,7 @@ OPW_INLINE struct task *current_task(struct task *spare)
 
 	if (task)
 		return task;
-	if (settings.scope == OPW_SCOPE_TREE && !is_root())
+	if (settings.scope == OPW_SCOPE_COMMAND || (settings.scope == OPW_SCOPE_TREE && !is_root()))
 		return NULL;
 	*spare = (struct task){ .owner = ADOPTED | bpf_get_current_pid_tgid() >> 32 };
 	remember_task(key, spare);
@@ -85,7 +85,6 @@ SEC("raw_tp/task_newtask")
 int on_new_task(struct bpf_raw_tracepoint_args *context)
 {
 	struct task spare, *parent = current_task(&spare);
-
 	u64 key = task_key(context->args[0]);
 
 	/* Not every task's end is seen, and its address must not bring a stranger into scope. */
@@ -104,11 +103,10 @@ int on_new_task(struct bpf_raw_tracepoint_args *context)
 SEC("raw_tp/sched_process_exec")
 int on_exec(void *context __attribute__((unused)))
 {
-	struct task spare, *task = current_task(&spare);
-	u64 key = task_key(bpf_get_current_task());
+	struct task spare, renewed = { .owner = new_owner() };
 
-	if (task && (task = bpf_map_lookup_elem(&tasks, &key)))
-		task->owner = new_owner();
+	if (current_task(&spare) || (settings.scope == OPW_SCOPE_COMMAND && is_root()))
+		remember_task(task_key(bpf_get_current_task()), &renewed);
 	return 0;
 }
 

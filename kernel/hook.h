@@ -9,7 +9,8 @@
 
 enum opw_scope {
 	OPW_SCOPE_ALL,
-	OPW_SCOPE_TREE, /* the processes in the map `roots`, and all that they start */
+	OPW_SCOPE_TREE,    /* the processes in the map `roots`, and all that they start */
+	OPW_SCOPE_COMMAND, /* the same, from the root's exec on */
 	OPW_SCOPE_CGROUP,
 };
 

@@ -22,8 +22,8 @@ typedef struct {
 	char *jitdump;       /* the path of one that it has mapped, or NULL */
 	struct {
 		guint32 slot;     /* plus one, or 0 */
-		guint32 born;     /* tables with a lower stamp were another program's */
-		guint32 remapped; /* and below this, they may have held code that is gone */
+		guint64 born;     /* tables with a lower stamp were another program's */
+		guint64 remapped; /* and below this, they may have held code that is gone */
 		guint extra_records;
 	} hook;
 } OpProcess;

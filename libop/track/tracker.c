@@ -19,6 +19,11 @@ void op_tracker_free(OpTracker *tracker)
 	g_free(tracker);
 }
 
+void op_tracker_set_time_offset(OpTracker *tracker, guint64 offset)
+{
+	tracker->setup.time_offset = offset;
+}
+
 static OpFrame place_user_frame(OpTracker *tracker, OpProcess *process, const OpMapping *mapping,
                                 guint64 pc, guint64 time, guint32 epoch)
 {

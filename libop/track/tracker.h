@@ -37,6 +37,8 @@ OpTracker *op_tracker_new(const OpTrackerSetup *setup);
 void op_tracker_free(OpTracker *tracker);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpTracker, op_tracker_free)
 
+void op_tracker_set_time_offset(OpTracker *tracker, guint64 offset);
+
 /* The architecture of the process's program. */
 const struct opw_arch *op_tracker_arch(const OpTracker *tracker, const OpProcess *process);
 
