@@ -209,7 +209,7 @@ static OpCode *read_kernels_code(OpFiles *files, guint32 tid, const OpMapRecord 
 		return NULL;
 	/* A process can write to its copy, so that serves only those with the same bytes. */
 	File wanted = { .device = !is_own,
-		        .inode = is_own ? is_64_bit(map) : XXH3_64bits(bytes, got),
+		        .inode = is_own ? (guint64)is_64_bit(map) : XXH3_64bits(bytes, got),
 		        .path = map->path };
 	const File *known = g_hash_table_lookup(files->open, &wanted);
 
