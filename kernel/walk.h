@@ -34,6 +34,14 @@ OPW_INLINE enum opw_end opw_find_base(const struct opw_abi *abi, const struct op
 	return OPW_WALKING;
 }
 
+/* Only a damaged register does, and it would make callers of the context's other registers. */
+OPW_INLINE bool opw_leads_into_context(const struct opw_layout *layout,
+                                       const struct opw_cursor *cursor, u32 reg, u64 base)
+{
+	return cursor->regs[reg % OPW_REGS] - base - 1 <
+	       layout->regs[reg % OPW_REGS] * layout->slot_size;
+}
+
 /* Moves from a signal trampoline to the interrupted code, whose registers are all known. */
 OPW_INLINE enum opw_end opw_step_signal(const struct opw_arch *arch, struct opw_cursor *cursor,
                                         const struct opw_rule *rule, void *memory)
@@ -56,9 +64,9 @@ OPW_INLINE enum opw_end opw_step_signal(const struct opw_arch *arch, struct opw_
 			opw_cursor_set(cursor, reg, value & arch->abi.address_mask);
 	}
 	cursor->known &= ~rule->clobbers;
-	/* A damaged stack pointer that led into the context would make callers of its registers. */
-	value = cursor->regs[arch->abi.sp % OPW_REGS] - base;
-	if (value && value <= layout->regs[arch->abi.sp % OPW_REGS] * size)
+	if (opw_leads_into_context(layout, cursor, arch->abi.frame_regs[0], base))
+		cursor->known &= ~(1U << arch->abi.frame_regs[0] % OPW_REGS);
+	if (opw_leads_into_context(layout, cursor, arch->abi.sp, base))
 		return OPW_END_BAD_FRAME;
 	return OPW_WALKING;
 }

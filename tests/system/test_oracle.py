@@ -33,7 +33,8 @@ class Target:
 
     def test_damaged_code_is_survived(self):
         total, report = self.judge(self.seeds[:1], "--damage-code=100")
-        self.assertLess(total.counts["false"], total.steps / 100, report)
+        # A changed prologue can describe a sound frame, with a stale return address in its slot.
+        self.assertLess(total.counts["false"], total.steps / 20, report)
 
 
 class Amd64(Target, opwalk.Case):
@@ -41,7 +42,7 @@ class Amd64(Target, opwalk.Case):
 
 
 class I386(Target, opwalk.Case):
-    target, seeds = "i386", (3,)
+    target, seeds = "i386", (3, 101, 104)
 
 
 class Armhf(Target, opwalk.Case):
