@@ -50,7 +50,7 @@ void op_recorder_rescan(OpRecorder *recorder);
 
 /* Reads the rings up to now, and returns that time. */
 guint64 op_recorder_drain(OpRecorder *recorder);
-void op_recorder_store(void *recorder, guint32 pid, guint32 tid, const OpSample *sample,
+void op_recorder_store(void *data, guint32 pid, guint32 tid, const OpSample *sample,
                        const OpStack *stack);
 
 /* Writes the current block. */

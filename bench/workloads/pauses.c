@@ -91,6 +91,8 @@ int main(int argc, char **argv)
 	seconds = strtod(argv[2], NULL);
 	link0(strtol(argv[1], NULL, 10) - FIXED_FRAMES);
 	qsort(pauses, pause_count, sizeof(*pauses), compare);
-	printf("%.0f\n", pauses[pause_count / 2] / ticks_per_nanosecond);
+	uint32_t median = pauses[pause_count / 2];
+
+	printf("%.0f\n", median / ticks_per_nanosecond);
 	return 0;
 }
