@@ -310,10 +310,10 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	is_lost = !op_state_rule(&run->state, explorer->machine, &rule) ||
 	          (is_unframed && !guess->is_certain && usual_convention(explorer)->sp_offset);
 	explorer->findings.loses_return |= is_lost;
-	/* musl's _start is followed by the function that it calls, which is no part of the entry.
-	 */
-	if (run->state.thread == OP_THREAD_ENTRY && usual_convention(explorer)->sp_offset &&
-	    (insn->target == next || lands_on_padding(explorer, run, next)))
+	/* A function ends at a call of the next one, and musl's _start also at padding. */
+	if (usual_convention(explorer)->sp_offset &&
+	    (insn->target == next ||
+	     (run->state.thread == OP_THREAD_ENTRY && lands_on_padding(explorer, run, next))))
 		return;
 	if (guess->is_certain || !is_lost)
 		op_blocks_land(explorer, run, next, insn);

@@ -69,7 +69,8 @@ static gboolean callee_returns(const OpExplorer *explorer, guint64 callee)
 
 /*
  * Code after a call that never rejoins the function may be another function that does not return:
- * Clang for ARM saves no register in those, so nothing in them gives the mistake away.
+ * Clang for ARM saves no register in those, so nothing in them gives the mistake away. On i386
+ * the only sign is a misaligned call, which proves nothing by itself.
  */
 static void check_callees(OpExplorer *explorer)
 {
@@ -111,7 +112,7 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 		op_blocks_begin(explorer);
 		run_blocks(explorer);
 		if (!findings->is_refuted && !(explorer->depth && can_return(findings)) &&
-		    explorer->machine->decoder->stub_never_returns)
+		    (explorer->machine->decoder->stub_never_returns || findings->misaligns_call))
 			check_callees(explorer);
 	} while (explorer->must_restart && explorer->survey->budget > 0);
 	findings->has_doubts |= explorer->shunned->len > 0;

@@ -11,6 +11,7 @@ typedef struct {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	guint64 next;
 	OpInsn *insn;
+	OpBytes after;
 } Instruction;
 
 /* The DWARF number of the general register that `reg` is, or is a part of. */
@@ -246,6 +247,21 @@ static OpFlowKind describe_interrupt(const Instruction *in)
 	return in->insn->clobbers ? OP_FLOW_SYSCALL : OP_FLOW_TRAP;
 }
 
+/*
+ * i386 code learns its address by calling the next instruction, which pops the word or works on it
+ * at (%esp). Anything else there begins a function, called by the last instruction of another.
+ */
+static gboolean takes_own_address(const Instruction *in)
+{
+	const guint8 *next = in->after.at;
+	gsize left = op_bytes_left(&in->after);
+
+	return in->abi->word_size == 4 && in->insn->target == in->next &&
+	       ((left >= 1 && (next[0] & 0xf8) == 0x58) ||
+	        (left >= 3 && (next[1] & 0xc7) == 0x04 && next[2] == 0x24 &&
+	         (next[0] < 0x40 || (next[0] & 0xf0) == 0x80)));
+}
+
 static OpFlowKind describe(const Instruction *in)
 {
 	if (in->decoded.meta.branch_type == ZYDIS_BRANCH_TYPE_FAR ||
@@ -255,9 +271,8 @@ static OpFlowKind describe(const Instruction *in)
 		return OP_FLOW_TRAP;
 	switch (in->decoded.meta.category) {
 	case ZYDIS_CATEGORY_CALL:
-		if (!find_target(in) || in->insn->target != in->next || in->abi->word_size == 8)
+		if (!find_target(in) || !takes_own_address(in))
 			return OP_FLOW_CALL;
-		/* That is how i386 code learns its address. */
 		push(in, OPW_NO_REG);
 		return OP_FLOW_NEXT;
 	case ZYDIS_CATEGORY_RET:
@@ -297,6 +312,8 @@ gboolean op_x86_decode(const struct opw_arch *arch, OpBytes code, guint64 addres
 		return FALSE;
 	in.abi = &arch->abi;
 	in.next = address + in.decoded.length;
+	in.after = code;
+	op_bytes_take(&in.after, in.decoded.length);
 	in.insn = insn;
 	memset(insn, 0, offsetof(OpInsn, effects));
 	insn->size = in.decoded.length;
