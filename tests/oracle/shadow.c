@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define X86_LONGEST 15
 #define MIPS_T7 15
@@ -78,6 +79,20 @@ static bool has_jumped(const Shadow *shadow, const State *next, const ShadowHost
 	return next->pc != fall_through(shadow, host);
 }
 
+/* A push can store a nearby address too: a handler saves what it had when it was interrupted. */
+static bool x86_is_call(const Shadow *shadow, const ShadowHost *host, u64 pc)
+{
+	static const u8 prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf2, 0xf3 };
+	u8 opcode;
+
+	do
+		opcode = read_number(shadow, host, pc++, 1);
+	while (memchr(prefixes, opcode, sizeof(prefixes)) ||
+	       (shadow->word_size == 8 && (opcode & 0xf0) == 0x40));
+	return opcode == 0xe8 ||
+	       (opcode == 0xff && (read_number(shadow, host, pc, 1) & 0x38) == 0x10);
+}
+
 static bool x86_has_called(const Shadow *shadow, const State *next, const ShadowHost *host)
 {
 	u64 sp = sp_of(shadow, next), pushed;
@@ -85,7 +100,8 @@ static bool x86_has_called(const Shadow *shadow, const State *next, const Shadow
 	if (sp != sp_of(shadow, &shadow->state) - shadow->word_size)
 		return false;
 	pushed = read_number(shadow, host, sp, shadow->word_size);
-	if (pushed - shadow->state.pc - 2 > X86_LONGEST - 2)
+	if (pushed - shadow->state.pc - 2 > X86_LONGEST - 2 ||
+	    !x86_is_call(shadow, host, shadow->state.pc))
 		return false;
 	if (pushed != next->pc)
 		return true;
