@@ -16,6 +16,7 @@
 struct window {
 	u64 start; /* a multiple of 8, like the size */
 	u64 size;
+	u64 wanted; /* an address for which a run of plain frames needs it moved, or 0 */
 	union {
 		u64 wide[WINDOW_SIZE / 8];
 		u32 narrow[WINDOW_SIZE / 4];

@@ -11,6 +11,7 @@
 #define RED_ZONE 128
 #define SAVES_FRAME_REGS (OPW_SAVES_FRAME0 | OPW_SAVES_FRAME1)
 #define STEPS_IN_A_RUN 16
+#define FIRST_RUNS 16
 #define STEPS_IN_A_ROUND 33
 /* A snapshot crosses this many untouched pages before it takes them for the stack's end. */
 #define MAX_ABSENT_PAGES 18
@@ -49,15 +50,18 @@ OPW_INLINE bool fill_window(struct window *window, u64 start, u64 end)
 }
 
 /* Copies up to the end of the page of `address`: the whole frame if it can, else that page. */
-__noinline int move_window(struct scratch *scratch, u64 address)
+OPW_INLINE bool copy_into_window(struct scratch *scratch, u64 address)
 {
-	if (!scratch)
-		return false;
 	u64 lowest = lowest_live_address(scratch), end = address + bytes_left_in_page(address);
 
-	scratch->window.size = 0;
+	scratch->window.size = scratch->window.wanted = 0;
 	return (lowest <= address && fill_window(&scratch->window, lowest, end)) ||
 	       fill_window(&scratch->window, end - OPW_PAGE_SIZE, end);
+}
+
+__noinline int move_window(struct scratch *scratch, u64 address)
+{
+	return scratch && copy_into_window(scratch, address);
 }
 
 /* The walker's memory. */
@@ -76,6 +80,7 @@ OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
 	    (address - window->start >= window->size &&
 	     !(reader->moves_window && move_window(reader->scratch, address)))) {
 		reader->has_failed = true;
+		window->wanted = reader->moves_window ? 0 : address;
 		return false;
 	}
 	if (size == 8)
@@ -162,6 +167,11 @@ __noinline int step_over_signal(struct scratch *scratch)
 	                       &cache_entry(scratch)->rule, &(struct reader){ scratch, true });
 }
 
+OPW_INLINE u64 marked_pc(const struct opw_cursor *cursor)
+{
+	return cursor->pc | (cursor->is_caller ^ 1) * OPW_PC_NOT_A_CALL;
+}
+
 /* What a run of plain frames needs of a cursor, under numbers that the compiler knows. */
 enum {
 	RUN_SP,
@@ -188,7 +198,7 @@ OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
 		                                 (rule->flags & SAVES_FRAME_REGS) };
 	struct opw_cursor next = { .pc = run->pc,
 		                   .known = run->known,
-		                   .is_caller = true,
+		                   .is_caller = run->is_caller,
 		                   .regs = { run->regs[RUN_SP], run->regs[RUN_FRAME0],
 		                             run->regs[RUN_FRAME1] } };
 	struct reader reader = { scratch };
@@ -196,6 +206,7 @@ OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
 	if (opw_step_frame(&abi, &next, &plain, &reader) != OPW_WALKING || reader.has_failed)
 		return false;
 	run->pc = next.pc;
+	run->is_caller = true;
 	run->known = next.known;
 	run->regs[RUN_SP] = next.regs[RUN_SP];
 	run->regs[RUN_FRAME0] = next.regs[RUN_FRAME0];
@@ -204,24 +215,28 @@ OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
 }
 
 /*
- * Walks on from a caller for as long as nothing is out of the ordinary, with the cursor in
- * registers and without a call, whose return mitigations make as dear as a whole step.
+ * Walks on for as long as nothing is out of the ordinary, with the cursor in registers and without
+ * a call, whose return the kernel's mitigations make as dear as two steps. Returns whether another
+ * run would get further.
  */
 __noinline int run_over_plain_frames(struct scratch *scratch)
 {
-	if (!scratch || !scratch->cursor.is_caller || scratch->abi.word_size != HOST_WORD_SIZE)
-		return 0;
+	if (!scratch || scratch->abi.word_size != HOST_WORD_SIZE)
+		return false;
+	if (scratch->window.wanted)
+		copy_into_window(scratch, scratch->window.wanted);
+
 	struct opw_sample *sample = &scratch->record.sample;
 	struct opw_cursor *cursor = &scratch->cursor;
 	const u32 numbers[RUN_REGS] = { scratch->abi.sp % OPW_REGS,
 		                        scratch->abi.frame_regs[0] % OPW_REGS,
 		                        scratch->abi.frame_regs[1] % OPW_REGS };
 	u64 *pcs = record_word(scratch, sample->kernel_count + sample->user_count);
-	struct opw_cursor run = { .pc = cursor->pc, .is_caller = true };
+	struct opw_cursor run = { .pc = cursor->pc, .is_caller = cursor->is_caller };
 	u32 clobbers = 0, tracked = 0, count = 0;
 
 	if (!pcs || sample->user_count + STEPS_IN_A_RUN > settings.frame_limit)
-		return 0;
+		return false;
 #pragma unroll
 	for (int i = 0; i < RUN_REGS; i++) {
 		run.regs[i] = cursor->regs[numbers[i]];
@@ -234,9 +249,15 @@ __noinline int run_over_plain_frames(struct scratch *scratch)
 		const struct cached_rule *entry = cache_entry_at(scratch, pc);
 		const struct opw_rule *rule = &entry->rule;
 
-		pcs[count] = run.pc;
-		if (entry->pc != pc || entry->stamp != scratch->stamp ||
-		    rule->kind != OPW_RULE_FRAME ||
+		pcs[count] = marked_pc(&run);
+		if (entry->pc != pc || entry->stamp != scratch->stamp)
+			break;
+		if (rule->kind == OPW_RULE_ENTRY) {
+			sample->user_count += count + 1;
+			sample->end = OPW_END_ENTRY;
+			return false;
+		}
+		if (rule->kind != OPW_RULE_FRAME ||
 		    (rule->flags & ~SAVES_FRAME_REGS) != OPW_SAVES_RETURN ||
 		    rule->clobbers & tracked)
 			break;
@@ -247,21 +268,24 @@ __noinline int run_over_plain_frames(struct scratch *scratch)
 			break;
 		clobbers |= rule->clobbers;
 	}
+	if (count == 0)
+		return false;
 	sample->user_count += count;
 	cursor->pc = run.pc;
-	cursor->known &= ~(clobbers | tracked);
+	cursor->is_caller = true;
+	cursor->known &= ~(clobbers | tracked | opw_link_bit(&scratch->abi));
 #pragma unroll
 	for (int i = 0; i < RUN_REGS; i++) {
 		cursor->regs[numbers[i]] = run.regs[i];
 		cursor->known |= (run.known >> i & 1) << numbers[i];
 	}
-	return 0;
+	return count == STEPS_IN_A_RUN || scratch->window.wanted;
 }
 
 /* Records the cursor's frame and moves to its caller. Returns whether the walk goes on. */
 __noinline int step(struct scratch *scratch)
 {
-	if (!scratch)
+	if (!scratch || scratch->record.sample.end != OPW_WALKING)
 		return false;
 	struct opw_sample *sample = &scratch->record.sample;
 	struct opw_cursor *cursor = &scratch->cursor;
@@ -278,14 +302,14 @@ __noinline int step(struct scratch *scratch)
 		return false;
 	sample->user_count++;
 	if (entry->rule.kind == OPW_RULE_FRAME) {
-		*pc = cursor->pc | (u64)(cursor->is_caller ^ 1) << 63;
+		*pc = marked_pc(cursor);
 		end = opw_step_frame(&scratch->abi, cursor, &entry->rule,
 		                     &(struct reader){ scratch, true });
 	} else if (entry->rule.kind == OPW_RULE_SIGNAL) {
 		*pc = opw_frame_pc(&scratch->abi, cursor, &entry->rule) | OPW_PC_NOT_A_CALL;
 		end = step_over_signal(scratch);
 	} else {
-		*pc = cursor->pc | (u64)(cursor->is_caller ^ 1) << 63;
+		*pc = marked_pc(cursor);
 		end = opw_end_at(&entry->rule);
 	}
 	sample->end = end;
@@ -303,8 +327,7 @@ __noinline int take_round_of_steps(struct scratch *scratch)
 	return true;
 }
 
-/* Leaves the sample's end at OPW_WALKING on a miss. */
-__noinline int walk(struct scratch *scratch)
+__noinline int take_all_steps(struct scratch *scratch)
 {
 #pragma nounroll
 	for (int i = 0; i <= (OPW_MAX_CALLERS + 1) / STEPS_IN_A_ROUND; i++) {
@@ -312,6 +335,18 @@ __noinline int walk(struct scratch *scratch)
 			break;
 	}
 	return 0;
+}
+
+/* Leaves the sample's end at OPW_WALKING on a miss. Most stacks take only runs. */
+OPW_INLINE void walk(struct scratch *scratch)
+{
+	scratch->window.size = 0;
+	scratch->window.wanted = scratch->cursor.regs[scratch->abi.sp % OPW_REGS];
+#pragma nounroll
+	for (int i = 0; i < FIRST_RUNS && run_over_plain_frames(scratch); i++)
+		continue;
+	if (scratch->record.sample.end == OPW_WALKING)
+		take_all_steps(scratch);
 }
 
 /* Appends the rest of the next page to the record. Returns 1, 0 if it is absent, -1 to stop. */

@@ -85,9 +85,9 @@ OPW_INLINE void copy_user_registers(struct scratch *scratch)
 }
 
 /* Returns false for a thread that never runs in user mode. */
-__noinline int load_cursor(struct scratch *scratch)
+OPW_INLINE bool load_cursor(struct scratch *scratch)
 {
-	if (!scratch || !trap_is_in(scratch, &arches[0]))
+	if (!trap_is_in(scratch, &arches[0]))
 		return false;
 	const struct opw_arch *arch = &arches[0];
 	struct opw_cursor *cursor = &scratch->cursor;
@@ -122,7 +122,6 @@ OPW_INLINE void walk_user_stack(struct scratch *scratch, struct task *task)
 	scratch->slot = task->slot;
 	scratch->is_compat = space->is_compat;
 	scratch->abi = arches[space->is_compat % 2].abi;
-	scratch->window.size = 0;
 	walk(scratch);
 }
 
@@ -146,7 +145,9 @@ OPW_INLINE void send(void *context, struct sampling *sampling)
 	sample->stamp = sample->kernel_count = sample->user_count = 0;
 	sample->part = sample->goes_on = 0;
 	sample->owner = sampling->task->owner;
-	sample->task = settings.pid_namespace_inode ? -1 : bpf_get_current_pid_tgid();
+	sample->task = sample->in_kernel && !settings.pid_namespace_inode
+	                       ? bpf_get_current_pid_tgid()
+	                       : -1;
 	sample->event = sampling->event;
 	sample->end = OPW_WALKING;
 	if (settings.has_btf && sample->in_kernel) {

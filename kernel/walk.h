@@ -16,6 +16,12 @@ OPW_INLINE bool opw_get(const struct opw_cursor *cursor, u32 reg, u64 *value)
 	return cursor->known >> (reg % OPW_REGS) & 1;
 }
 
+/* A call has overwritten the link register, so no caller has it. */
+OPW_INLINE u32 opw_link_bit(const struct opw_abi *abi)
+{
+	return abi->link == OPW_NO_REG ? 0 : 1U << abi->link % OPW_REGS;
+}
+
 OPW_INLINE enum opw_end opw_find_base(const struct opw_abi *abi, const struct opw_cursor *cursor,
                                       const struct opw_rule *rule, void *memory, u64 *base)
 {
@@ -131,9 +137,7 @@ OPW_INLINE enum opw_end opw_step_frame(const struct opw_abi *abi, struct opw_cur
 	cursor->pc = pc - abi->call_back;
 	cursor->is_caller = true;
 	opw_cursor_set(cursor, abi->sp, base);
-	cursor->known &= ~rule->clobbers;
-	if (abi->link != OPW_NO_REG)
-		cursor->known &= ~(1U << abi->link % OPW_REGS);
+	cursor->known &= ~(rule->clobbers | opw_link_bit(abi));
 	if (!(rule->flags & OPW_SAVES_RETURN))
 		cursor->known &= ~(1U << rule->other_reg % OPW_REGS);
 	opw_restore(abi, cursor, rule, memory, origin, OPW_SLOT_FRAME1);
