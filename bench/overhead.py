@@ -63,6 +63,13 @@ def events(bench: Bench) -> None:
             ["taskset", "2", *PERF_DWARF, "-m", "256M", "-o", "/dev/null", "-e", theirs, "-c", "1", *command],
             key=lambda cost: float(cost.output.split()[1]), keep_output=True))
         bench.ratio(f"Time that a stack adds to a {what}", *(cost - alone for cost in recorded), "µs", 2)
+        # On one CPU the program also waits for its recorder, and perf's writes to a real file.
+        command[-1] = "1"
+        recorded = [float(cost.output.split()[1]) / 1000 for cost in bench.best(
+            ["taskset", "1", "operf", "-e", ours, *command],
+            ["taskset", "1", *PERF_DWARF, "-m", "256M", "-e", theirs, "-c", "1", *command],
+            rounds=3, key=lambda cost: float(cost.output.split()[1]), keep_output=True)]
+        bench.ratio("The same with the recorder's work", *(cost - alone for cost in recorded), "µs", 2)
 
     cpus = sorted(os.sched_getaffinity(0))
     script = "".join(f"taskset -c {cpu} {program} fault 10 100000 & " for cpu in cpus) + "wait"

@@ -187,6 +187,10 @@ static gboolean open_on_cpu(OpCapture *capture, int cpu_index, GError **error)
 	              open_output(capture, whole, TRUE, error)))
 		return FALSE;
 	for (guint i = 0; i < capture->setup.events->len; i++) {
+		guint32 cpu = g_array_index(capture->cpus, guint32, cpu_index);
+
+		if (hook && op_hook_lane(hook, cpu, i))
+			op_rings_add_lane(capture->rings, cpu, op_hook_lane(hook, cpu, i));
 		if (hook ? is_traced(event_at(capture, i))
 		         : capture->follows_tasks && !capture->samplers[i].may_be_foreign)
 			continue;

@@ -28,6 +28,7 @@ struct OpHook {
 	struct opw_hook *object;
 	OpHookTables tables;
 	struct opw_counters *counters;
+	struct opw_lane *lanes; /* or NULL */
 	struct opw_counters harvested[OP_MAX_EVENTS];
 	guint cpu_count;
 	guint event_count;
@@ -122,6 +123,9 @@ static void configure(OpHook *hook, const OpRecordOptions *options, const GPtrAr
 			major(namespace.st_dev) << 20 | minor(namespace.st_dev);
 		settings->pid_namespace_inode = namespace.st_ino;
 	}
+	/* The hook knows pids only as the initial namespace has them. */
+	settings->has_lanes = strcmp(arch->name, "x86-64") == 0 && !settings->pid_namespace_inode &&
+	                      !op_machine_is_small();
 	set_architectures(hook->object->bss->arches, arch);
 	for (guint i = 0; i < events->len; i++) {
 		const OpEvent *event = events->pdata[i];
@@ -140,6 +144,10 @@ static void size_maps(OpHook *hook, const OpScope *scope)
 
 	bpf_map__set_max_entries(maps->scratches, hook->cpu_count * hook->event_count);
 	bpf_map__set_max_entries(maps->counters, hook->cpu_count * hook->event_count);
+	if (hook->object->rodata->settings.has_lanes)
+		bpf_map__set_max_entries(maps->lanes, hook->cpu_count * hook->event_count);
+	else
+		bpf_map__set_value_size(maps->lanes, sizeof(u64));
 	bpf_map__set_max_entries(maps->outputs, hook->cpu_count * 2);
 	bpf_map__set_value_size(maps->rules,
 	                        sizeof(struct opw_table) + hook->tables.words * sizeof(u32));
@@ -215,7 +223,11 @@ static gboolean load(OpHook *hook, const OpRecordOptions *options, const GPtrArr
 	hook->tables.spaces = share(hook->object->maps.spaces);
 	hook->tables.slots = bpf_map__fd(hook->object->maps.slots);
 	hook->counters = share(hook->object->maps.counters);
-	if (!hook->tables.rules || !hook->tables.spaces || !hook->counters)
+	gboolean has_lanes = hook->object->rodata->settings.has_lanes;
+
+	hook->lanes = has_lanes ? share(hook->object->maps.lanes) : NULL;
+	if (!hook->tables.rules || !hook->tables.spaces || !hook->counters ||
+	    (has_lanes && !hook->lanes))
 		return op_fail_errno(error, "cannot map the hook's tables");
 	if (opw_hook__attach(hook->object) < 0)
 		return op_fail_errno(error,
@@ -268,6 +280,7 @@ void op_hook_free(OpHook *hook)
 	if (hook->object) {
 		unshare_map(hook->object->maps.rules, hook->tables.rules);
 		unshare_map(hook->object->maps.spaces, hook->tables.spaces);
+		unshare_map(hook->object->maps.lanes, hook->lanes);
 		unshare_map(hook->object->maps.counters, hook->counters);
 	}
 	opw_hook__destroy(hook->object);
@@ -280,6 +293,11 @@ void op_hook_free(OpHook *hook)
 const OpHookTables *op_hook_tables(const OpHook *hook)
 {
 	return &hook->tables;
+}
+
+struct opw_lane *op_hook_lane(const OpHook *hook, guint32 cpu, guint event)
+{
+	return hook->lanes ? &hook->lanes[cpu * hook->event_count + event] : NULL;
 }
 
 gboolean op_hook_needs_snapshots(const OpHook *hook)

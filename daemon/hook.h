@@ -23,6 +23,9 @@ void op_hook_free(OpHook *hook);
 
 const OpHookTables *op_hook_tables(const OpHook *hook);
 
+/* NULL where the hook has no lanes. */
+struct opw_lane *op_hook_lane(const OpHook *hook, guint32 cpu, guint event);
+
 /* Whether perf's own snapshots must serve the samples that fall in the kernel. */
 gboolean op_hook_needs_snapshots(const OpHook *hook);
 

@@ -25,7 +25,9 @@ typedef struct {
 	OpFd fd;
 	OpRingKind kind;
 	guint32 cpu;
-	struct perf_event_mmap_page *page;
+	struct perf_event_mmap_page *page; /* MAP_FAILED for a lane */
+	__u64 *shared_head;
+	__u64 *shared_tail;
 	const guint8 *data;
 	gsize size;
 	gulong tail; /* the kernel counts in longs, so these wrap on 32-bit machines */
@@ -102,6 +104,8 @@ static gboolean open_ring(OpRings *rings, guint32 cpu, OpRingKind kind, const Op
 	if (ring->page == MAP_FAILED)
 		return op_fail_errno(error, "cannot map the sample rings; raise ulimit -l or "
 		                            "kernel.perf_event_mlock_kb");
+	ring->shared_head = &ring->page->data_head;
+	ring->shared_tail = &ring->page->data_tail;
 	ring->data = (const guint8 *)ring->page + getpagesize();
 	if (epoll_ctl(rings->poller, EPOLL_CTL_ADD, ring->fd,
 	              &(struct epoll_event){ .events = EPOLLIN | EPOLLET }) < 0)
@@ -164,6 +168,21 @@ gboolean op_rings_connect(OpRings *rings, guint index, OpRingKind kind, int even
 	return TRUE;
 }
 
+void op_rings_add_lane(OpRings *rings, guint32 cpu, struct opw_lane *lane)
+{
+	rings->rings = g_renew(Ring, rings->rings, rings->count + 1);
+	rings->heap = g_renew(Ring *, rings->heap, rings->count + 1);
+	rings->rings[rings->count++] = (Ring){ -1,
+		                               OP_RING_SAMPLES,
+		                               cpu,
+		                               MAP_FAILED,
+		                               (__u64 *)&lane->head,
+		                               (__u64 *)&lane->tail,
+		                               (const guint8 *)lane->words,
+		                               OPW_LANE_SIZE,
+		                               lane->tail };
+}
+
 /* A 32-bit machine has no 64-bit atomics, and needs only the low halves of these counters. */
 static gulong *low_half(__u64 *counter)
 {
@@ -172,17 +191,17 @@ static gulong *low_half(__u64 *counter)
 
 static gulong load_head(Ring *ring)
 {
-	return __atomic_load_n(low_half(&ring->page->data_head), __ATOMIC_ACQUIRE);
+	return __atomic_load_n(low_half(ring->shared_head), __ATOMIC_ACQUIRE);
 }
 
 /* Not for each sample, because the kernel keeps its head in the same cache line. */
 static void store_tail(Ring *ring)
 {
 	/* Under a 64-bit kernel the high half counts too. */
-	__u64 tail = ring->page->data_tail + ring->unreleased;
+	__u64 tail = *ring->shared_tail + ring->unreleased;
 
 	__atomic_thread_fence(__ATOMIC_RELEASE);
-	*(volatile __u64 *)&ring->page->data_tail = tail;
+	*(volatile __u64 *)ring->shared_tail = tail;
 	ring->unreleased = 0;
 }
 
@@ -217,7 +236,7 @@ static gboolean peek(Ring *ring, guint64 time, const OpRingReader *reader)
 	const struct perf_event_header *header = (const void *)(ring->data + at);
 
 	ring->next_size = header->size;
-	if (ring->next_size > before_end) {
+	if (ring->next_size > before_end && ring->page != MAP_FAILED) {
 		ring->joined = ring->joined ? ring->joined : g_malloc(MAX_RECORD);
 		memcpy(ring->joined, header, before_end);
 		memcpy(ring->joined + before_end, ring->data, ring->next_size - before_end);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "kernel/hook.h"
 #include "libop/track/record.h"
 
 typedef enum {
@@ -42,6 +43,9 @@ int op_rings_fd(const OpRings *rings);
 
 /* Sends an event's records to the ring of the CPU at `index` in the list. */
 gboolean op_rings_connect(OpRings *rings, guint index, OpRingKind kind, int event, GError **error);
+
+/* Has the drains read one of the hook's own rings too, as an OP_RING_SAMPLES. */
+void op_rings_add_lane(OpRings *rings, guint32 cpu, struct opw_lane *lane);
 
 /* Reads every record up to `time`, which is on CLOCK_MONOTONIC and not in the future. */
 void op_rings_drain(OpRings *rings, guint64 time, const OpRingReader *reader);

@@ -80,6 +80,7 @@ MAP(scratches, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct scratch), 0);
 MAP(counters, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_counters), BPF_F_MMAPABLE);
 /* Two for each CPU, which write to one ring; the second also wakes the daemon. */
 MAP(outputs, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 4, 0);
+MAP(lanes, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_lane), BPF_F_MMAPABLE);
 MAP(rules, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_table), BPF_F_MMAPABLE);
 MAP(spaces, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_space), BPF_F_MMAPABLE);
 /* From the number of an address space to its index in `spaces`. */

@@ -2,6 +2,8 @@
 #include "kernel/hook-tasks.bpf.h"
 #include "kernel/hook-walk.bpf.h"
 
+#define PERF_RECORD_SAMPLE 9
+
 char hook_license[] SEC("license") = "GPL";
 
 struct sampling {
@@ -135,6 +137,38 @@ OPW_INLINE bool write_record(void *context, struct scratch *scratch, u32 output)
 	       !bpf_perf_event_output(context, &outputs, output, &sample->stamp, size);
 }
 
+/* Returns false if the sample must go to `*output`, which it may change to the urgent one. */
+OPW_INLINE bool write_to_lane(struct sampling *sampling, u32 *output)
+{
+	struct opw_sample *sample = &sampling->scratch->record.sample;
+	u32 index = sampling->index;
+	struct opw_lane *lane = settings.has_lanes ? bpf_map_lookup_elem(&lanes, &index) : NULL;
+	u64 size = sampling->scratch->record_size;
+
+	OPW_OPAQUE(size);
+	if (!lane || size > OPW_MAX_LANE_RECORD)
+		return false;
+	u64 head = lane->head, used = head - *(volatile u64 *)&lane->tail;
+	struct opw_lane_header *header = (void *)&lane->words[head % OPW_LANE_SIZE / 8];
+
+	if (used < OPW_LANE_SIZE / 2) {
+		lane->has_woken = false;
+	} else if (!lane->has_woken || used + sizeof(*header) + size > OPW_LANE_SIZE) {
+		*output += !lane->has_woken;
+		lane->has_woken = true;
+		return false;
+	}
+	u64 task = bpf_get_current_pid_tgid();
+
+	*header = (struct opw_lane_header){ PERF_RECORD_SAMPLE, 0,          sizeof(*header) + size,
+		                            UINT64_MAX,         task >> 32, task,
+		                            bpf_ktime_get_ns() };
+	sample->size = size - sizeof(sample->size);
+	bpf_probe_read_kernel(header + 1, size, sample);
+	*(volatile u64 *)&lane->head = head + sizeof(*header) + size;
+	return true;
+}
+
 /* The scratch has the user's registers, and its record the period and the kernel flag. */
 OPW_INLINE void send(void *context, struct sampling *sampling)
 {
@@ -168,7 +202,8 @@ OPW_INLINE void send(void *context, struct sampling *sampling)
 	}
 	scratch->record_size = size_with_pcs(sample);
 	if (sample->end != OPW_WALKING) {
-		write_record(context, scratch, output);
+		if (!write_to_lane(sampling, &output))
+			write_record(context, scratch, output);
 		return;
 	}
 	scratch->uncopied = lowest_live_address(scratch);

@@ -26,6 +26,7 @@ struct opw_settings {
 	u32 word_mask;      /* of the rule table */
 	u32 trap_word_size;
 	u32 trap_words;
+	u32 has_lanes;
 	u32 has_btf; /* without it, perf itself takes the samples that fall in the kernel */
 };
 
@@ -86,6 +87,35 @@ struct opw_sample {
 	u8 in_kernel;
 	u8 part : 7;
 	u8 goes_on : 1; /* the next record repeats this one, with more of the stack */
+};
+
+#define OPW_LANE_SIZE (256 << 10)
+#define OPW_MAX_LANE_RECORD 12288
+
+/* What perf puts in front of a sample of the hook's outputs. */
+struct opw_lane_header {
+	u32 type;
+	u16 misc;
+	u16 size;
+	u64 id;
+	u32 pid;
+	u32 tid;
+	u64 time;
+};
+
+/*
+ * A small ring of the hook's own for each CPU and event, since perf's takes as long to write as a
+ * stack takes to walk. It holds finished samples in perf's form; when it is full they go to perf's
+ * ring. BPF has no barriers, so it serves only where stores stay in order. A record does not wrap
+ * around, but runs on past the end.
+ */
+struct opw_lane {
+	u64 head;
+	u64 has_woken; /* the daemon, since it was last less than half full */
+	u64 gap[6];
+	u64 tail; /* the daemon's */
+	u64 second_gap[7];
+	u64 words[(OPW_LANE_SIZE + OPW_MAX_LANE_RECORD + sizeof(struct opw_lane_header)) / 8 + 4];
 };
 
 /* Marks a user pc that no call leads to. */
