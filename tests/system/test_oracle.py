@@ -38,11 +38,11 @@ class Target:
 
 
 class Amd64(Target, opwalk.Case):
-    target, seeds = "amd64", (2, 5, 3)
+    target, seeds = "amd64", (2, 5, 3, 243, 272, 274)
 
 
 class I386(Target, opwalk.Case):
-    target, seeds = "i386", (3, 101, 103, 104, 219)
+    target, seeds = "i386", (3, 101, 103, 104, 219, 253, 364)
 
 
 class Armhf(Target, opwalk.Case):

@@ -47,9 +47,11 @@ struct OpExplorer {
 	GArray *dead_ends; /* guint64, ascending: return addresses of calls that do not return */
 	GArray *shunned;   /* likewise: targets of branches that are never taken with a frame */
 	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
-	guint64 lowest_entry;  /* of all instructions that run with no frame */
-	guint frame_pointer;   /* or OPW_NO_REG */
-	guint loose_blames;    /* dead ends that no clear sign points to */
+	OpGuess first_case;    /* the code after the first open jump, if findings.jumps_framed */
+	guint first_case_landing;
+	guint64 lowest_entry;        /* of all instructions that run with no frame */
+	guint frame_pointer;         /* or OPW_NO_REG */
+	guint loose_blames;          /* dead ends that no clear sign points to */
 	gboolean returns_after_call; /* which makes up for them */
 	gboolean must_restart;
 	gboolean is_settling;

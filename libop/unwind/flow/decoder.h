@@ -136,6 +136,8 @@ typedef struct {
 	gboolean (*follows_end)(OpTarget *target, guint64 address);
 	/* Optional: if the callee is seen to return, gives all the registers that it can change. */
 	gboolean (*summarize)(OpTarget *target, guint64 callee, guint32 *changed);
+	/* Optional: how many bytes of its arguments the callee is seen to pop as it returns. */
+	guint (*popped_by)(OpTarget *target, guint64 callee);
 	/*
 	 * Optional: whether the stub at `address` leads to an import that is known not to return.
 	 * It is for compilers whose functions can begin with no sign; giving it makes callees be

@@ -56,7 +56,10 @@ static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
 	gboolean has_depth = op_state_depth(&run->state, explorer->machine, &depth);
 
 	explorer->findings.switches_stack |= !has_depth && target == OP_HOLDS_OTHER;
-	if (target == OP_HOLDS_STALE_LINK)
+	/* An x86 function takes down its frame record first, so this return is another's. */
+	if (target == OP_HOLDS_STALE_LINK ||
+	    (!has_depth && run->landing && usual_convention(explorer)->sp_offset &&
+	     op_state_has_frame_record(&run->state, explorer->machine)))
 		op_blocks_contradict(explorer, run);
 	else if (!has_depth || depth != 0)
 		leave_framed(explorer, run, 0);
@@ -104,7 +107,10 @@ void op_exits_join(OpExplorer *explorer, const OpRun *run, const struct opw_rule
 /* For a run that is in the state of an entry, this is as good a proof as a return. */
 static gboolean has_undone_frame(const OpExplorer *explorer, const OpRun *run)
 {
-	return run->landing || !op_explorer_is_fresh(explorer, &explorer->guess.state);
+	/* An x86 call needs no frame, so a switch's case or a cold part could have made it. */
+	gboolean had_frame = !usual_convention(explorer)->sp_offset || explorer->findings.reach;
+
+	return (run->landing && had_frame) || !op_explorer_is_fresh(explorer, &explorer->guess.state);
 }
 
 /* Only GCC for x86, which has no link register, moves parts of functions elsewhere. */
@@ -241,6 +247,12 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 			g_array_append_val(explorer->doubtful_ends, landing);
 		op_blocks_contradict(explorer, run);
 	} else {
+		if (!findings->jumps_framed) {
+			explorer->first_case = explorer->guess;
+			explorer->first_case.address = run->address + insn->size;
+			explorer->first_case.state = run->state;
+			explorer->first_case_landing = run->landing;
+		}
 		findings->jumps_framed = TRUE;
 		findings->dispatches |=
 			insn->flow == OP_FLOW_INDIRECT && has_first_frame(explorer, run);
@@ -283,6 +295,27 @@ static gboolean calls_subroutine(OpExplorer *explorer, const OpRun *run, const O
 	       decoder->summarize(explorer->survey->target, insn->target, clobbers);
 }
 
+/* The arguments that a callee pops are gone after the call, but not during it. */
+static void land(OpExplorer *explorer, const OpRun *run, const OpInsn *call, guint64 next)
+{
+	const OpDecoder *decoder = explorer->machine->decoder;
+	guint sp = explorer->machine->arch->abi.sp;
+	guint popped = decoder->popped_by && call->target
+	                       ? decoder->popped_by(explorer->survey->target, call->target)
+	                       : 0;
+
+	if (popped) {
+		OpRun after = *run;
+		OpInsn pop = { 0 };
+
+		op_insn_effect(&pop, OP_EFFECT_ADD, sp, sp, (gint32)popped);
+		if (op_state_apply(&after.state, explorer->machine, &pop) == OP_APPLIED)
+			op_blocks_land(explorer, &after, next, call);
+	} else {
+		op_blocks_land(explorer, run, next, call);
+	}
+}
+
 static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 next)
 {
 	const OpGuess *guess = &explorer->guess;
@@ -316,7 +349,7 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	     (run->state.thread == OP_THREAD_ENTRY && lands_on_padding(explorer, run, next))))
 		return;
 	if (guess->is_certain || !is_lost)
-		op_blocks_land(explorer, run, next, insn);
+		land(explorer, run, insn, next);
 }
 
 /* Once it is saved, the link register can serve a switch like any other. */

@@ -86,6 +86,28 @@ static void check_callees(OpExplorer *explorer)
 	}
 }
 
+/*
+ * A call may have run into a function whose returns all lie behind a switch. It has, if a case
+ * returns properly when the code after the call is taken for an entry.
+ */
+static void check_switch(OpExplorer *explorer)
+{
+	g_autoptr(OpExplorer) inner = op_explorer_new(explorer->survey);
+	OpGuess guess = explorer->guess;
+	OpFindings findings;
+
+	guess.address = op_block(explorer, explorer->first_case_landing)->address;
+	guess.is_certain = FALSE;
+	op_state_init(&guess.state, explorer->machine, &explorer->machine->decoder->conventions[0]);
+	inner->depth = 1;
+	findings = op_explorer_try(inner, &guess);
+	if (findings.is_refuted || !findings.jumps_framed)
+		return;
+	findings = op_explorer_try_first_case(inner);
+	if (findings.returns && !findings.is_refuted)
+		op_blocks_blame(explorer, explorer->first_case_landing);
+}
+
 static void run_blocks(OpExplorer *explorer)
 {
 	guint number;
@@ -114,6 +136,10 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 		if (!findings->is_refuted && !(explorer->depth && can_return(findings)) &&
 		    (explorer->machine->decoder->stub_never_returns || findings->misaligns_call))
 			check_callees(explorer);
+		if (!findings->is_refuted && !explorer->must_restart && !explorer->depth &&
+		    findings->jumps_framed && explorer->first_case_landing &&
+		    explorer->machine->decoder->follows_end)
+			check_switch(explorer);
 	} while (explorer->must_restart && explorer->survey->budget > 0);
 	findings->has_doubts |= explorer->shunned->len > 0;
 	/* The fault may lie earlier, in a callee that moves the stack pointer. */
@@ -124,6 +150,13 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 	if (explorer->machine->decoder->summarize && findings->returns && !findings->calls)
 		findings->spoils_caller = FALSE;
 	return *findings;
+}
+
+OpFindings op_explorer_try_first_case(OpExplorer *explorer)
+{
+	OpGuess guess = explorer->first_case;
+
+	return op_explorer_try(explorer, &guess);
 }
 
 /* A near tail call has been followed like any jump. Its target is a function of its own. */

@@ -43,5 +43,7 @@ void op_explorer_free(OpExplorer *explorer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpExplorer, op_explorer_free)
 
 OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess);
+/* Tries the code after the last guess's first jump to unknown cases, with that jump's frame. */
+OpFindings op_explorer_try_first_case(OpExplorer *explorer);
 /* Writes the rules of the last guess, which must not have been refuted, into the survey. */
 void op_explorer_settle(OpExplorer *explorer, gboolean is_weak);

@@ -176,6 +176,20 @@ static gboolean is_called(const OpSweep *sweep, guint64 address, guint mode)
 	return op_sorted_has(sweep->survey->callees, address + mode, address + mode + 1);
 }
 
+/*
+ * On x86 no saved return address marks a function whose returns all lie behind a switch. But a case
+ * that returns from the frame of the jump proves as much as any return.
+ */
+static gboolean returns_from_case(OpSweep *sweep, const OpFindings *findings)
+{
+	OpFindings in_case;
+
+	if (!findings->jumps_framed || !sweep->in_step || !sweep->decoder->follows_end)
+		return FALSE;
+	in_case = op_explorer_try_first_case(sweep->explorer);
+	return is_clean(&in_case) && in_case.returns;
+}
+
 /* Whether to believe in a function from which no path returns. */
 static gboolean is_likely_function(OpSweep *sweep, guint64 address, guint mode,
                                    const OpFindings *findings)
@@ -191,7 +205,8 @@ static gboolean is_likely_function(OpSweep *sweep, guint64 address, guint mode,
 	if (!is_clean(findings))
 		return FALSE;
 	if (findings->saves_return ||
-	    (findings->aligns_call && !findings->misaligns_call && sweep->in_step))
+	    (findings->aligns_call && !findings->misaligns_call && sweep->in_step) ||
+	    returns_from_case(sweep, findings))
 		return TRUE;
 	if (findings->jumps_unframed || findings->falls_through)
 		return sweep->in_step && !find_open_jump(sweep, address, 0) &&

@@ -30,7 +30,9 @@ static guint find_return_reg(const OpState *state, const struct opw_arch *arch)
 
 static gint64 slot_origin(const OpState *state, const struct opw_rule *rule)
 {
-	return rule->flags & OPW_FRAME_SLOTS_FROM_REG ? number_of(state->regs[rule->base_reg]) : 0;
+	return rule->flags & OPW_FRAME_SLOTS_FROM_REG && !(rule->flags & OPW_BASE_LOADED)
+	               ? number_of(state->regs[rule->base_reg])
+	               : 0;
 }
 
 static gboolean use_slot(const OpState *state, guint slot, struct opw_rule *rule)
@@ -58,6 +60,25 @@ static gboolean use_anchor(const OpState *state, const struct opw_abi *abi, stru
 	rule->base_addend = addend;
 	rule->flags |= OPW_BASE_LOADED;
 	return TRUE;
+}
+
+/* GCC saves the frame registers after it aligns the stack, at no fixed distance from the base. */
+static void use_aligned_slots(const OpState *state, const struct opw_abi *abi,
+                              struct opw_rule *rule)
+{
+	if (!(rule->flags & OPW_BASE_LOADED) || rule->flags & (OPW_SAVES_FRAME0 | OPW_SAVES_FRAME1))
+		return;
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		OpValue address = state->aligned_slots[slot];
+		gint64 offset = number_of(address) - number_of(state->regs[rule->base_reg]);
+		guint32 bit = 1U << abi->frame_regs[slot];
+
+		if (!address || !(rule->clobbers & bit) || offset != (gint16)offset)
+			continue;
+		rule->slots[slot] = offset;
+		rule->flags |= 1 << slot | OPW_FRAME_SLOTS_FROM_REG;
+		rule->clobbers &= ~bit;
+	}
 }
 
 guint32 op_untracked_regs(const struct opw_arch *arch)
@@ -109,6 +130,7 @@ gboolean op_state_rule(const OpState *state, const OpMachine *machine, struct op
 		if (state->regs[reg] != CALLERS(slot) && !use_slot(state, slot, &frame))
 			frame.clobbers |= 1U << reg;
 	}
+	use_aligned_slots(state, &arch->abi, &frame);
 	*rule = frame;
 	return TRUE;
 }

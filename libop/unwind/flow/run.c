@@ -90,6 +90,19 @@ static gboolean pushes_link_again(const OpExplorer *explorer, const OpRun *run, 
 	       op_state_has_saved_return(&run->state);
 }
 
+/* Likewise, an x86 function sets up its frame pointer once. */
+static gboolean sets_frame_again(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
+{
+	const struct opw_abi *abi = &explorer->machine->arch->abi;
+	const OpEffect *effect = insn->effects;
+
+	return run->landing && explorer->machine->decoder->conventions[0].sp_offset &&
+	       insn->effect_count == 1 && effect->kind == OP_EFFECT_ADD && !effect->value &&
+	       effect->reg == abi->frame_regs[0] && effect->source == abi->sp &&
+	       run->state.regs[effect->reg] != run->state.regs[abi->sp] &&
+	       op_state_has_frame_record(&run->state, explorer->machine);
+}
+
 /* A frame pointer is known by the epilogue that restores the stack pointer from it. */
 static void note_frame_pointer(OpExplorer *explorer, const OpInsn *insn)
 {
@@ -111,7 +124,7 @@ static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	gboolean was_fresh = op_explorer_is_fresh(explorer, &run->state);
 	OpApplied applied;
 
-	if (pushes_link_again(explorer, run, insn)) {
+	if (pushes_link_again(explorer, run, insn) || sets_frame_again(explorer, run, insn)) {
 		op_blocks_shun(explorer, run);
 		return FALSE;
 	}

@@ -55,6 +55,10 @@ static OpValue load(const OpState *state, const OpMachine *machine, OpValue addr
 
 	if (address == state->anchor_address && state->anchor)
 		return state->anchor;
+	for (guint slot = 0; slot < OPW_SLOT_RETURN && tag_of(address) == TAG_ALIGNED; slot++) {
+		if (state->aligned_slots[slot] == address)
+			return CALLERS(slot);
+	}
 	for (guint slot = 0; slot < slots && tag_of(address) == TAG_STACK; slot++) {
 		if (state->slots[slot] == number_of(address))
 			return saved_value(slot);
@@ -77,6 +81,24 @@ static void store_aligned(OpState *state, OpValue address, OpValue value)
 		state->anchor = value;
 		state->anchor_address = address;
 	}
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		OpValue *saved = &state->aligned_slots[slot];
+
+		if (value == CALLERS(slot) && !*saved)
+			*saved = address;
+		else if (value != CALLERS(slot) && *saved == address)
+			*saved = OP_VALUE_UNKNOWN;
+	}
+}
+
+/* Forgets the slots that the stack pointer has passed, and all once the aligned frame is gone. */
+static void drop_aligned_slots(OpState *state, OpValue sp)
+{
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		if (tag_of(sp) == TAG_STACK ||
+		    (tag_of(sp) == TAG_ALIGNED && state->aligned_slots[slot] < sp))
+			state->aligned_slots[slot] = OP_VALUE_UNKNOWN;
+	}
 }
 
 static void align_stack(OpState *state, guint sp, OpValue before)
@@ -86,6 +108,7 @@ static void align_stack(OpState *state, guint sp, OpValue before)
 			state->regs[reg] = OP_VALUE_UNKNOWN;
 	}
 	state->regs[sp] = make(TAG_ALIGNED, 0);
+	drop_aligned_slots(state, before);
 	state->unaligned = before;
 	state->anchor = OP_VALUE_UNKNOWN;
 }
@@ -193,6 +216,7 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 		align_stack(state, sp, sp_before);
 	else if (tag_of(state->regs[sp]) == TAG_STACK)
 		state->anchor = state->unaligned = OP_VALUE_UNKNOWN;
+	drop_aligned_slots(state, state->regs[sp]);
 	if (!insn->effect_count || !op_state_depth(state, machine, &depth))
 		return applied;
 	/* What lies beyond the stack pointer is in no snapshot, and a signal overwrites it. */
@@ -276,6 +300,13 @@ gboolean op_state_merge(OpState *state, const OpState *other)
 			changed = TRUE;
 		}
 	}
+	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
+		if (state->aligned_slots[slot] &&
+		    state->aligned_slots[slot] != other->aligned_slots[slot]) {
+			state->aligned_slots[slot] = OP_VALUE_UNKNOWN;
+			changed = TRUE;
+		}
+	}
 	for (guint slot = 0; slot <= OP_SLOT_BASE; slot++) {
 		if (state->slots[slot] != other->slots[slot] && state->slots[slot] != NOWHERE) {
 			state->slots[slot] = NOWHERE;
@@ -288,6 +319,15 @@ gboolean op_state_merge(OpState *state, const OpState *other)
 gboolean op_state_has_saved_return(const OpState *state)
 {
 	return state->slots[OPW_SLOT_RETURN] != NOWHERE;
+}
+
+gboolean op_state_has_frame_record(const OpState *state, const OpMachine *machine)
+{
+	OpValue pointer = state->regs[machine->arch->abi.frame_regs[0]];
+
+	if (tag_of(pointer) == TAG_ALIGNED)
+		return pointer == state->aligned_slots[0];
+	return tag_of(pointer) == TAG_STACK && number_of(pointer) == state->slots[0];
 }
 
 OpHolds op_state_holds(const OpState *state, guint reg)

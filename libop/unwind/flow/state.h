@@ -24,7 +24,8 @@ typedef struct {
 	OpValue unaligned;              /* the stack pointer before it was last aligned */
 	OpValue anchor;                 /* that, or the base, if the aligned frame holds it */
 	OpValue anchor_address;
-	guint8 thread; /* OpThread */
+	OpValue aligned_slots[OPW_SLOT_RETURN]; /* where that frame holds the frame registers */
+	guint8 thread;                          /* OpThread */
 } OpState;
 
 typedef struct {
@@ -69,6 +70,8 @@ gboolean op_state_depth(const OpState *state, const OpMachine *machine, gint32 *
 /* Whether the stack pointer is a multiple of 16 bytes from the base, or was aligned outright. */
 gboolean op_state_is_aligned(const OpState *state, const OpMachine *machine);
 gboolean op_state_has_saved_return(const OpState *state);
+/* Whether the first frame register points at its own saved copy, as x86's frame pointer does. */
+gboolean op_state_has_frame_record(const OpState *state, const OpMachine *machine);
 OpHolds op_state_holds(const OpState *state, guint reg);
 /* Whether a function could begin in this state. */
 gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,

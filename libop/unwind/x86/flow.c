@@ -82,6 +82,7 @@ static const OpDecoder decoder_32 = {
 	.decode = decode,
 	.follows_end = follows_end,
 	.summarize = op_x86_summarize,
+	.popped_by = op_x86_popped_by,
 	.call_clobbers = 0x07, /* eax, ecx and edx */
 	.conventions = { { -4, OPW_NO_REG } },
 	.convention_count = 1,

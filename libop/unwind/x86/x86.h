@@ -32,6 +32,8 @@ static inline struct opw_rule op_x86_frameless_rule(const struct opw_abi *abi, g
 
 /* See OpDecoder.summarize. */
 gboolean op_x86_summarize(OpTarget *target, guint64 callee, guint32 *changed);
+/* See OpDecoder.popped_by. */
+guint op_x86_popped_by(OpTarget *target, guint64 callee);
 
 /* Which compiler's habits generated code follows. */
 typedef enum {
