@@ -1,4 +1,5 @@
 #include <glib-unix.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -150,6 +151,7 @@ static gboolean on_tick(void *data)
 
 	op_processes_sweep(recorder->processes, now - OP_SECOND / 2);
 	op_files_sweep(recorder->files);
+	malloc_trim(0);
 	op_recorder_write(recorder, FALSE, NULL);
 	if (rotation && now >= recorder->file_time + rotation)
 		rotate(recorder);

@@ -27,6 +27,8 @@ class Odd(recording.DaemonCase):
         self.assert_about(samples(stacks, "main", "work"), 100)
 
     def test_mappings_that_are_gone_are_forgotten(self):
+        if "ASAN_OPTIONS" in self.env:
+            self.skipTest("AddressSanitizer holds on to freed memory")
         target = self.start_waiting(self.program, "regions", 200000)
         operf = self.start_operf("--pid", target.pid)
         time.sleep(0.2)

@@ -63,7 +63,7 @@ class StackCase(opwalk.Case):
         stacks = collections.Counter()
         for stack, count in self.folded().items():
             user = tuple(name for name in stack[1:] if not name.endswith("_[k]"))
-            if user not in ((), (CUT,)):
+            if user not in ((), (CUT,)) and not (CUT in user and "do_exit_[k]" in stack):
                 stacks[user] += count
         return stacks
 
@@ -204,9 +204,11 @@ class Languages(StackCase):
             # C runs on the thread's stack, and a snapshot holds that one alone.
             from_c = [stack for stack in stacks
                       if {"runtime.asmcgocall", "runtime.nanotime1"} & set(stack)]
-            self.assert_whole({stack: count for stack, count in stacks.items()
-                               if capture == "hook" or stack not in from_c})
+            self.assert_whole({stack: count for stack, count in stacks.items() if stack not in from_c})
             if capture == "hook":
+                # So does a miss, until the daemon has answered the first one.
+                self.assertLess(samples(stacks, lambda stack: stack in from_c and CUT in stack),
+                                0.2 * samples(stacks, lambda stack: stack in from_c))
                 for caller in ("main.callC", "main.clock"):
                     self.assertTrue([stack for stack in from_c if caller in stack], from_c)
         self.each_capture(check)
