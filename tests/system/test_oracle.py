@@ -42,7 +42,7 @@ class Amd64(Target, opwalk.Case):
 
 
 class I386(Target, opwalk.Case):
-    target, seeds = "i386", (3, 101, 103, 104, 219, 253, 364)
+    target, seeds = "i386", (3, 101, 103, 104, 219, 253, 364, 490)
 
 
 class Armhf(Target, opwalk.Case):

@@ -107,10 +107,12 @@ void op_exits_join(OpExplorer *explorer, const OpRun *run, const struct opw_rule
 /* For a run that is in the state of an entry, this is as good a proof as a return. */
 static gboolean has_undone_frame(const OpExplorer *explorer, const OpRun *run)
 {
-	/* An x86 call needs no frame, so a switch's case or a cold part could have made it. */
-	gboolean had_frame = !usual_convention(explorer)->sp_offset || explorer->findings.reach;
+	/* A case or a cold part calls too, but by the x86 stack's alignment it is no entry. */
+	gboolean had_frame =
+		!usual_convention(explorer)->sp_offset || explorer->findings.aligns_call;
 
-	return (run->landing && had_frame) || !op_explorer_is_fresh(explorer, &explorer->guess.state);
+	return (run->landing && had_frame) ||
+	       !op_explorer_is_fresh(explorer, &explorer->guess.state);
 }
 
 /* Only GCC for x86, which has no link register, moves parts of functions elsewhere. */
