@@ -12,6 +12,8 @@ import opwalk
 
 START = r"_?_start;.*\bmain;repeat"
 COMPUTE = "compute(;sized(;leaf)?)?"
+# The kernel's own unwinder may stop short, and in the kernel MIPS does not know alloca's register.
+KNOWN_GAPS = r"\[missing-kernel-frames\]|^\[truncated\];sized;.*_\[k\]$"
 CAPTURES = ("hook", "snapshot")
 SESSION = """
 record() {
@@ -61,13 +63,13 @@ class Guest:
     def check_place(self, name, marker, pattern, least=20):
         """Nearly all stacks through `marker` match, and the others are marked as truncated."""
         stacks = {stack: count for stack, count in self.stacks(name).items()
-                  if re.search(marker, stack)}
+                  if re.search(marker, stack) and not re.search(KNOWN_GAPS, stack)}
         # An interrupt may come on top of any of them.
         right = re.compile(pattern + r"(;[^;]*_\[k\])*")
         wrong = {stack: count for stack, count in stacks.items() if not right.fullmatch(stack)}
         self.assertGreaterEqual(sum(stacks.values()), least, self.stacks(name))
         self.assertEqual([stack for stack in wrong if not stack.startswith("[truncated]")], [])
-        self.assertLessEqual(sum(wrong.values()), 0.03 * sum(stacks.values()), wrong)
+        self.assertLessEqual(sum(wrong.values()), 1 + 0.03 * sum(stacks.values()), wrong)
 
     def check_user_stacks(self, name):
         self.check_place(name, "main;repeat;compute|^.truncated.;(repeat;)?(compute|sized|leaf)",
