@@ -108,16 +108,29 @@ FRAME int tiny(int value)
 	return value;
 }
 
+/* In a loop that is predicted well, a processor may take every interrupt at one instruction. */
+static inline __attribute__((always_inline)) int toss(void)
+{
+	static unsigned state = 1;
+
+	state = state * 1664525 + 1013904223;
+	return state >> 31 != 0;
+}
+
 FRAME void prologues(void)
 {
 	FOR_A_MOMENT(100000)
-	tiny(i);
+	if (toss())
+		tiny(i);
 }
 
 FRAME void stubs(void)
 {
-	FOR_A_MOMENT(100000)
-	KEEP(labs(i));
+	for (int moments = 0; moments < 3; moments++) {
+		FOR_A_MOMENT(100000)
+		if (toss())
+			KEEP(labs(i));
+	}
 }
 
 FRAME void vdso(void)

@@ -141,7 +141,7 @@ class Situations(StackCase):
             program = self.build(*flags)
 
             def check(capture, program=program):
-                stacks = self.record(capture, program, *["stubs"] * 4)
+                stacks = self.record(capture, program, "stubs", "stubs")
                 self.assert_whole(stacks)
                 self.assertEqual({stack[-3:] for stack in stacks if stack[-1] == "labs@plt"},
                                  {("main", "stubs", "labs@plt")})
