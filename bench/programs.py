@@ -107,7 +107,7 @@ def steady_state(bench: Bench) -> None:
     command = ["timeout", "--preserve-status", "7", "sh", "-c", f"trap exit TERM; while :; do {program}; done"]
     for rate in (1000, 10000):
         costs = []
-        for recorder in (["operf"], PERF_DWARF):
+        for recorder in (["operf"], [*PERF_DWARF, "-o", "perf.data"]):
             process = bench.start([*recorder, "-F", rate, *command])
             time.sleep(2)
             before = cpu_seconds(process.pid)

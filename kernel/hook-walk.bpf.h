@@ -349,6 +349,19 @@ OPW_INLINE void walk(struct scratch *scratch)
 		take_all_steps(scratch);
 }
 
+/* The program's name and a null pointer, here on a 64-bit little-endian machine. */
+OPW_INLINE bool ends_like_main_stack(const struct scratch *scratch)
+{
+	u64 index = (scratch->record_size - sizeof(struct opw_sample)) / 8 - 2;
+
+	OPW_OPAQUE(index);
+	index %= 8192;
+	u64 last_letters = scratch->record.words[index] >> 40;
+
+	return !scratch->record.words[index + 1] && last_letters >= 0x2020 &&
+	       !(last_letters & 0xff8080);
+}
+
 /* Appends the rest of the next page to the record. Returns 1, 0 if it is absent, -1 to stop. */
 __noinline int append_page(struct scratch *scratch)
 {
@@ -364,8 +377,9 @@ __noinline int append_page(struct scratch *scratch)
 		scratch->absent++;
 		return 0;
 	}
-	scratch->absent = 0;
 	scratch->record_size += size;
+	/* Each absent page costs a fault, so after a likely top one is enough. */
+	scratch->absent = ends_like_main_stack(scratch) ? MAX_ABSENT_PAGES : 0;
 	return 1;
 }
 
