@@ -99,7 +99,11 @@ static GArray *follow_scope(OpRecorder *recorder, GError **error)
 		    listing == MAX_LISTINGS)
 			return g_steal_pointer(&pids);
 		/* The records tell which new threads have inherited their events. */
+		recorder->has_forked = FALSE;
 		op_recorder_drain(recorder);
+		/* With the hook they tell of every fork since before the listing. */
+		if (recorder->capture_setup.hook && !recorder->has_forked)
+			return g_steal_pointer(&pids);
 	}
 }
 

@@ -128,8 +128,11 @@ static void take_record(void *data, const OpRecord *record, OpRingKind ring,
 		recorder->is_in_doubt |= ring == OP_RING_TASKS;
 		break;
 	case OP_RECORD_FORK:
-		if (recorder->followed)
-			g_hash_table_add(recorder->followed, GUINT_TO_POINTER(record->tid));
+		if (!recorder->followed)
+			break;
+		g_hash_table_add(recorder->followed, GUINT_TO_POINTER(record->tid));
+		recorder->has_forked |= g_hash_table_contains(recorder->followed,
+		                                              GUINT_TO_POINTER(record->parent.tid));
 		break;
 	default:
 		break;

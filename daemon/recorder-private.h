@@ -21,6 +21,7 @@ struct OpRecorder {
 	OpPager *pager;         /* with the hook */
 	OpRuleTable *own_rules; /* without it */
 	GHashTable *followed;   /* the threads that have their events, while attaching */
+	gboolean has_forked;    /* one of them */
 
 	OpFiles *files;
 	OpKernel *kernel;

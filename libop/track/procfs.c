@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <sys/sysmacros.h>
 
+#define STAT_NAME 2
+#define STAT_PARENT 4
+#define STAT_START_TIME 22
+
 static GArray *list_numbers(const char *path)
 {
 	GArray *numbers = g_array_new(FALSE, FALSE, sizeof(guint32));
@@ -53,6 +57,22 @@ gboolean op_procfs_status(guint32 pid, const char *key, guint32 *value)
 	return TRUE;
 }
 
+/* A number of /proc/PID/stat, as proc(5) counts them; 0 if the process is gone. */
+static guint64 read_stat(guint32 pid, int number)
+{
+	g_autofree char *stat = op_procfs_read(pid, "stat", NULL);
+	const char *field = stat ? strrchr(stat, ')') : NULL;
+
+	for (int i = STAT_NAME; field && i < number; i++)
+		field = strchr(field + 1, ' ');
+	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
+}
+
+guint64 op_procfs_start_ticks(guint32 pid)
+{
+	return read_stat(pid, STAT_START_TIME);
+}
+
 GArray *op_procfs_tree(guint32 pid)
 {
 	g_autoptr(GArray) all = op_procfs_processes();
@@ -61,11 +81,12 @@ GArray *op_procfs_tree(guint32 pid)
 	GArray *tree = g_array_new(FALSE, FALSE, sizeof(guint32));
 
 	for (guint i = 0; i < all->len; i++) {
-		guint32 child = g_array_index(all, guint32, i), parent = 0;
+		guint32 child = g_array_index(all, guint32, i),
+			parent = read_stat(child, STAT_PARENT);
 
 		if (child == pid)
 			g_array_append_val(tree, pid);
-		if (child == pid || !op_procfs_status(child, "PPid", &parent))
+		if (child == pid || !parent)
 			continue;
 		GArray *siblings = g_hash_table_lookup(children, GUINT_TO_POINTER(parent));
 
@@ -83,17 +104,6 @@ GArray *op_procfs_tree(guint32 pid)
 			g_array_append_vals(tree, next->data, next->len);
 	}
 	return tree;
-}
-
-guint64 op_procfs_start_ticks(guint32 pid)
-{
-	const int fields_after_name = 20;
-	g_autofree char *stat = op_procfs_read(pid, "stat", NULL);
-	const char *field = stat ? strrchr(stat, ')') : NULL;
-
-	for (int i = 0; field && i < fields_after_name; i++)
-		field = strchr(field + 1, ' ');
-	return field ? g_ascii_strtoull(field, NULL, 10) : 0;
 }
 
 char *op_procfs_comm(guint32 tid)
