@@ -430,7 +430,11 @@ void op_capture_harvest(OpCapture *capture, OpTally *tally)
 		Reading change = opened->roles & (ROLE_SAMPLES | ROLE_TOTAL) ? read_change(opened)
 		                                                             : (Reading){ 0 };
 
-		capture->lost_in_readings += change.lost;
+		/* A hooked event writes nothing, and what it counts as lost may be any task's, or
+		 * idle. */
+		if (capture->setup.content != OP_SAMPLE_HOOKED ||
+		    opened->sampler == &capture->output)
+			capture->lost_in_readings += change.lost;
 		if (opened->roles & ROLE_TOTAL)
 			add_total(capture, opened, change, tally);
 	}

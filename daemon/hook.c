@@ -152,7 +152,6 @@ static void size_maps(OpHook *hook, const OpScope *scope)
 	bpf_map__set_value_size(maps->rules,
 	                        sizeof(struct opw_table) + hook->tables.words * sizeof(u32));
 	bpf_map__set_max_entries(maps->spaces, hook->tables.space_count);
-	bpf_map__set_max_entries(maps->slots, hook->tables.space_count);
 	bpf_map__set_max_entries(maps->tasks,
 	                         op_machine_is_small() ? 2048 : MAX(32768, 2048 * hook->cpu_count));
 	bpf_map__set_max_entries(maps->roots, scope->kind == OP_SCOPE_PID ? MAX_ROOTS : 1);
@@ -221,7 +220,7 @@ static gboolean load(OpHook *hook, const OpRecordOptions *options, const GPtrArr
 		               : op_fail_errno(error, "the kernel refused the hook");
 	hook->tables.rules = share(hook->object->maps.rules);
 	hook->tables.spaces = share(hook->object->maps.spaces);
-	hook->tables.slots = bpf_map__fd(hook->object->maps.slots);
+	hook->tables.hints = hook->object->bss->hints;
 	hook->counters = share(hook->object->maps.counters);
 	gboolean has_lanes = hook->object->rodata->settings.has_lanes;
 

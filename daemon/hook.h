@@ -14,7 +14,7 @@ typedef struct {
 	guint32 words;
 	struct opw_space *spaces;
 	guint32 space_count;
-	int slots; /* the map from owners to indexes in `spaces` */
+	u16 *hints;
 } OpHookTables;
 
 /* Fails, with the reason, where this kernel or this user cannot have the hook. */

@@ -1,6 +1,5 @@
 #include "daemon/pager.h"
 
-#include <bpf/bpf.h>
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 
@@ -95,7 +94,6 @@ void op_pager_end(OpPager *pager, OpProcess *process)
 	struct opw_space *space = &pager->tables.spaces[index];
 
 	set_stamp(space, 0);
-	bpf_map_delete_elem(pager->tables.slots, &space->owner);
 	space->owner = 0;
 	pager->slots[index].process = NULL;
 	process->hook.slot = 0;
@@ -114,7 +112,6 @@ static void take_slot(OpPager *pager, OpProcess *process, guint64 owner)
 	*slot = (Slot){ .process = process, .is_recent = TRUE };
 	process->hook.slot = pager->hand + 1;
 	pager->tables.spaces[pager->hand].owner = owner;
-	bpf_map_update_elem(pager->tables.slots, &owner, &pager->hand, BPF_ANY);
 }
 
 static void publish_mapping(OpPager *pager, guint index, const OpMapping *mapping, guint32 stamp,
@@ -158,6 +155,7 @@ static void publish(OpPager *pager, OpProcess *process, const struct opw_arch *a
 	gboolean is_new = !stamp || slot->count == OPW_SPACE_MAPPINGS;
 	const OpMapping *mapping = NULL;
 
+	pager->tables.hints[opw_hint_index(owner)] = index;
 	space->extra_records = process->hook.extra_records;
 	if (is_new) {
 		set_stamp(space, 0);

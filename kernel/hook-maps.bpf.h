@@ -65,6 +65,7 @@ const volatile struct opw_settings settings;
 struct opw_arch arches[2]; /* the kernel's, and that of its 32-bit programs */
 u64 periods[OPW_MAX_EVENTS];
 bool is_tracing;
+u16 hints[1 << OPW_HINT_BITS]; /* indexes in `spaces` */
 
 #define MAP(name, kind, key_bytes, value_bytes, flags)                                             \
 	struct {                                                                                   \
@@ -83,8 +84,6 @@ MAP(outputs, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 4, 0);
 MAP(lanes, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_lane), BPF_F_MMAPABLE);
 MAP(rules, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_table), BPF_F_MMAPABLE);
 MAP(spaces, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_space), BPF_F_MMAPABLE);
-/* From the number of an address space to its index in `spaces`. */
-MAP(slots, BPF_MAP_TYPE_HASH, 8, 4, 0);
 /* By the address of the task_struct, which is all that is known of a task without BTF. */
 MAP(tasks, BPF_MAP_TYPE_HASH, 8, sizeof(struct task), 0);
 MAP(roots, BPF_MAP_TYPE_HASH, 4, 1, 0);

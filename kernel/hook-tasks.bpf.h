@@ -72,11 +72,7 @@ OPW_INLINE struct opw_space *find_space(struct task *task)
 
 	if (space && space->owner == owner)
 		return space;
-	const u32 *published = bpf_map_lookup_elem(&slots, &owner);
-
-	if (!published)
-		return NULL;
-	task->slot = slot = *published;
+	task->slot = slot = hints[opw_hint_index(owner)];
 	space = bpf_map_lookup_elem(&spaces, &slot);
 	return space && space->owner == owner ? space : NULL;
 }

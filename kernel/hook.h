@@ -53,6 +53,17 @@ struct opw_space {
 	struct opw_mapping mappings[OPW_SPACE_MAPPINGS];
 };
 
+/*
+ * Where an owner's table was last put. Each task remembers what it found, so owners may share a
+ * hint. A hash map would take system calls, during which the kernel does not run the hook.
+ */
+#define OPW_HINT_BITS 14
+
+OPW_INLINE u32 opw_hint_index(u64 owner)
+{
+	return owner * 0x9e3779b97f4a7c15 >> (64 - OPW_HINT_BITS);
+}
+
 OPW_INLINE u32 opw_mapping_check(u64 start, u32 pages, u32 directory, u32 stamp)
 {
 	return ((u32)start ^ (u32)(start >> 32)) + pages * 0x9e3779b1 + directory * 0x85ebca6b +
