@@ -89,8 +89,9 @@ static void take_sample(OpRecorder *recorder, const OpRecord *record, const OpSa
 	if (hooked ? hooked->in_kernel : record->in_kernel)
 		sample.flags |= OP_SAMPLE_KERNEL;
 	if (!hooked)
-		op_tracker_unwind(recorder->tracker, task->process, record, &sampler->attr,
-		                  &recorder->stack);
+		op_holes_fill(recorder->holes, record->tid,
+		              op_tracker_unwind(recorder->tracker, task->process, record,
+		                                &sampler->attr, &recorder->stack));
 	else if (op_pager_unwind(recorder->pager, recorder->tracker, task->process, record,
 	                         &recorder->stack))
 		sample.flags |= OP_SAMPLE_BY_HOOK;

@@ -5,6 +5,7 @@ libdaemon_a_SOURCES = daemon/attach.c daemon/attributes.c daemon/attributes.h da
 	daemon/capture.c \
 	daemon/capture.h daemon/control.c daemon/control.h daemon/daemonrc.c daemon/daemonrc.h \
 	daemon/cpus.c daemon/cpus.h daemon/drain.c daemon/files.c daemon/files.h \
+	daemon/holes.c daemon/holes.h \
 	daemon/hook.c daemon/hook.h daemon/launch.c daemon/launch.h daemon/options.h daemon/pager.c \
 	daemon/pager.h daemon/recorder.c daemon/recorder.h daemon/recorder-private.h daemon/rings.c \
 	daemon/rings.h daemon/scope.c daemon/scope.h daemon/settings.c daemon/settings.h \

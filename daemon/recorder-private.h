@@ -3,6 +3,7 @@
 
 #include "daemon/capture.h"
 #include "daemon/files.h"
+#include "daemon/holes.h"
 #include "daemon/pager.h"
 #include "daemon/recorder.h"
 #include "daemon/waits.h"
@@ -24,6 +25,7 @@ struct OpRecorder {
 	gboolean has_forked;    /* one of them */
 
 	OpFiles *files;
+	OpHoles *holes;
 	OpKernel *kernel;
 	OpProcesses *processes;
 	OpTracker *tracker;

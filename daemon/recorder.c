@@ -261,6 +261,7 @@ OpRecorder *op_recorder_new(const OpRecordOptions *options, OpSession *session, 
 	recorder->pid = getpid();
 	recorder->image_patterns = options->images ? g_strsplit(options->images, ",", 0) : NULL;
 	recorder->files = op_files_new();
+	recorder->holes = op_holes_new();
 	recorder->store = op_store_new(session);
 	recorder->waits = op_waits_new(op_recorder_store, recorder);
 	if (!start(recorder, error))
@@ -283,6 +284,7 @@ void op_recorder_free(OpRecorder *recorder)
 	g_clear_pointer(&recorder->events, g_ptr_array_unref);
 	op_waits_free(recorder->waits);
 	op_store_free(recorder->store);
+	op_holes_free(recorder->holes);
 	op_files_free(recorder->files);
 	g_strfreev(recorder->image_patterns);
 	g_free(recorder->capture_reason);

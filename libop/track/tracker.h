@@ -7,6 +7,12 @@
 
 #define OP_MAX_KERNEL_FRAMES 128
 
+/* A part of a stack that a walk needed and a snapshot had room for, but did not get. */
+typedef struct {
+	guint64 start;
+	guint64 size; /* 0 if there is none */
+} OpHole;
+
 /* The addresses of one sample, innermost first. */
 typedef struct {
 	guint kernel_count;
@@ -50,8 +56,8 @@ void op_tracker_walk(OpTracker *tracker, OpProcess *process, struct opw_cursor *
  * Makes the stack of one of perf's own samples. The user part is walked if the event has
  * registers and a snapshot; otherwise it is the kernel's call chain, as far as that holds calls.
  */
-void op_tracker_unwind(OpTracker *tracker, OpProcess *process, const OpRecord *record,
-                       const struct perf_event_attr *attr, OpStack *stack);
+OpHole op_tracker_unwind(OpTracker *tracker, OpProcess *process, const OpRecord *record,
+                         const struct perf_event_attr *attr, OpStack *stack);
 
 /* Stores a sample whose `time` is on the records' clock; its thread and end are filled in. */
 void op_tracker_store(OpTracker *tracker, OpTask *task, OpSample sample, const OpStack *stack);

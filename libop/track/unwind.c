@@ -104,8 +104,22 @@ static void take_user_chain(OpTracker *tracker, const OpProcess *process, OpByte
 	}
 }
 
-void op_tracker_unwind(OpTracker *tracker, OpProcess *process, const OpRecord *record,
-                       const struct perf_event_attr *attr, OpStack *stack)
+static OpHole walk_snapshot(OpTracker *tracker, OpProcess *process, const OpRecord *record,
+                            struct opw_cursor *cursor, gsize room, OpStack *stack)
+{
+	const OpBytes *copy = &record->sample.stack;
+	guint64 sp = cursor->regs[op_tracker_arch(tracker, process)->abi.sp], missed = 0;
+	OpPiece piece = { sp, copy->at, op_bytes_left(copy) };
+	OpMemory memory = { &piece, 1, copy->big_endian, .is_cut = TRUE, .missed = &missed };
+
+	op_tracker_walk(tracker, process, cursor, &memory, record->time, stack);
+	if (!opw_end_is_truncated(stack->end) || missed < sp + piece.size || missed >= sp + room)
+		return (OpHole){ 0 };
+	return (OpHole){ sp + piece.size, missed + 1 - sp - piece.size };
+}
+
+OpHole op_tracker_unwind(OpTracker *tracker, OpProcess *process, const OpRecord *record,
+                         const struct perf_event_attr *attr, OpStack *stack)
 {
 	const struct opw_arch *arch = op_tracker_arch(tracker, process);
 	const OpSampleRecord *sample = &record->sample;
@@ -114,13 +128,10 @@ void op_tracker_unwind(OpTracker *tracker, OpProcess *process, const OpRecord *r
 
 	stack->user_count = 0;
 	if (sample->regs_abi && attr->sample_type & PERF_SAMPLE_STACK_USER &&
-	    load_cursor(arch, record, attr->sample_regs_user, &cursor)) {
-		OpPiece piece = { cursor.regs[arch->abi.sp], sample->stack.at,
-			          op_bytes_left(&sample->stack) };
-		OpMemory memory = { &piece, 1, sample->stack.big_endian, .is_cut = TRUE };
-
-		op_tracker_walk(tracker, process, &cursor, &memory, record->time, stack);
-	} else if (op_bytes_left(&user_chain)) {
+	    load_cursor(arch, record, attr->sample_regs_user, &cursor))
+		return walk_snapshot(tracker, process, record, &cursor, attr->sample_stack_user,
+		                     stack);
+	if (op_bytes_left(&user_chain)) {
 		take_user_chain(tracker, process, user_chain, stack);
 	} else if (!record->in_kernel) {
 		stack->user[stack->user_count++] = sample->ip;
@@ -128,4 +139,5 @@ void op_tracker_unwind(OpTracker *tracker, OpProcess *process, const OpRecord *r
 	} else {
 		stack->end = process->application ? OPW_END_NO_USER_STACK : OPW_END_KERNEL_THREAD;
 	}
+	return (OpHole){ 0 };
 }

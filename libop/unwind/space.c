@@ -151,6 +151,8 @@ OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
 			return true;
 		}
 	}
+	if (copy->missed)
+		*copy->missed = address;
 	return false;
 }
 

@@ -25,6 +25,7 @@ typedef struct {
 	guint count;
 	gboolean big_endian;
 	gboolean is_cut; /* the stack may go on beyond the pieces */
+	guint64 *missed; /* optional: receives each address that a walk finds in no piece */
 } OpMemory;
 
 /* Gives the rule for code that has none in a file, or leaves `rule` as it is. */

@@ -135,6 +135,11 @@ class Situations(StackCase):
         self.assertEqual({stack[:2] for stack in spinning},
                          {(CUT, "descend"), (CUT, "frame_70k"), (CUT, "frame_1m")})
 
+    def test_snapshots_come_to_pass_untouched_pages(self):
+        stacks = self.record("snapshot", self.build(), *["frame_40k"] * 15)
+        self.assert_callers(stacks, ["frame_40k"])
+        self.assertLess(samples(stacks, lambda stack: CUT in stack), sum(stacks.values()) / 5)
+
     def test_plt_stubs(self):
         for flags in (["-Wl,-z,lazy"], ["-Wl,-z,now"], ["-fcf-protection", "-Wl,-z,ibtplt"],
                       ["-fuse-ld=lld"], ["-fuse-ld=mold"]):
