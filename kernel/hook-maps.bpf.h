@@ -8,6 +8,7 @@
 #include "kernel/hook.h"
 
 #define CACHE_BITS 12
+#define CACHED_TOP_FRAMES 128
 #define MAX_TRAP_WORDS 48
 
 #define WINDOW_SIZE (2 * OPW_PAGE_SIZE)
@@ -39,6 +40,7 @@ struct scratch {
 	u32 extra_records;
 	u64 uncopied; /* where the next snapshot begins */
 	u32 users;
+	u32 top;          /* as in struct task */
 	u64 since_sample; /* events, of a tracepoint or a call */
 	struct opw_cursor cursor;
 	u64 trap[64];
@@ -58,7 +60,7 @@ struct scratch {
 struct task {
 	u64 owner; /* the number of its address space */
 	u32 slot;  /* where `spaces` last had that */
-	u32 unused;
+	u32 top;   /* the low half of where its last complete walk ended */
 };
 
 const volatile struct opw_settings settings;

@@ -10,6 +10,11 @@
 /* Below the stack pointer a leaf may keep registers, and an epilogue's rule may still look. */
 #define RED_ZONE 128
 #define SAVES_FRAME_REGS (OPW_SAVES_FRAME0 | OPW_SAVES_FRAME1)
+/*
+ * A kind of rule that only the cache has: an OPW_RULE_FRAME that a run can take. Its slots are
+ * words between base_addend and the base.
+ */
+#define RULE_PLAIN 0x80
 #define STEPS_IN_A_RUN 16
 #define FIRST_RUNS 16
 #define STEPS_IN_A_ROUND 33
@@ -49,14 +54,22 @@ OPW_INLINE bool fill_window(struct window *window, u64 start, u64 end)
 	return true;
 }
 
-/* Copies up to the end of the page of `address`: the whole frame if it can, else that page. */
+/*
+ * Copies the rest of the stack if its top is known and near. Else it copies up to the end of the
+ * page of `address`: the whole frame if it can, else that page.
+ */
 OPW_INLINE bool copy_into_window(struct scratch *scratch, u64 address)
 {
 	u64 lowest = lowest_live_address(scratch), end = address + bytes_left_in_page(address);
 
-	scratch->window.size = scratch->window.wanted = 0;
-	return (lowest <= address && fill_window(&scratch->window, lowest, end)) ||
-	       fill_window(&scratch->window, end - OPW_PAGE_SIZE, end);
+	u64 top = lowest + (u32)(scratch->top - lowest);
+	struct window *window = &scratch->window;
+
+	window->size = window->wanted = 0;
+	if (lowest <= address && ((address < top && fill_window(window, lowest, top)) ||
+	                          fill_window(window, lowest, end)))
+		return true;
+	return fill_window(window, end - OPW_PAGE_SIZE, end);
 }
 
 __noinline int move_window(struct scratch *scratch, u64 address)
@@ -67,22 +80,18 @@ __noinline int move_window(struct scratch *scratch, u64 address)
 /* The walker's memory. */
 struct reader {
 	struct scratch *scratch;
-	bool moves_window;
-	bool has_failed;
+	bool is_checked; /* the frame is known to lie in the window */
 };
 
 OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
 {
-	struct reader *reader = memory;
-	struct window *window = &reader->scratch->window;
+	const struct reader *reader = memory;
+	const struct window *window = &reader->scratch->window;
 
-	if (address & (size - 1) ||
-	    (address - window->start >= window->size &&
-	     !(reader->moves_window && move_window(reader->scratch, address)))) {
-		reader->has_failed = true;
-		window->wanted = reader->moves_window ? 0 : address;
+	if (!reader->is_checked &&
+	    (address & (size - 1) ||
+	     (address - window->start >= window->size && !move_window(reader->scratch, address))))
 		return false;
-	}
 	if (size == 8)
 		*value = window->wide[(address - window->start) % WINDOW_SIZE / 8];
 	else
@@ -90,34 +99,22 @@ OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
 	return true;
 }
 
-OPW_INLINE u64 rule_pc(const struct scratch *scratch)
+/* Most sampled pcs never come again, so they get only a corner of the cache. */
+OPW_INLINE struct cached_rule *cache_entry(struct scratch *scratch, u64 pc, bool is_caller)
 {
-	return opw_rule_pc(&scratch->abi, &scratch->cursor);
-}
-
-OPW_INLINE struct cached_rule *cache_entry_at(struct scratch *scratch, u64 pc)
-{
-	struct cached_rule *entry =
-		&scratch->cache[(pc ^ pc >> CACHE_BITS ^ scratch->stamp) % (1 << CACHE_BITS)];
+	u64 index = (pc ^ pc >> CACHE_BITS ^ scratch->stamp) % (1 << CACHE_BITS);
+	struct cached_rule *entry = &scratch->cache[is_caller ? index : index % CACHED_TOP_FRAMES];
 
 	/* Else the compiler works the address out again for each field. */
 	OPW_OPAQUE(entry);
 	return entry;
 }
 
-OPW_INLINE struct cached_rule *cache_entry(struct scratch *scratch)
+/* Returns the rule table's word for the page of `pc`, or -1. */
+OPW_INLINE int find_directory_word(const struct scratch *scratch, u64 pc)
 {
-	return cache_entry_at(scratch, rule_pc(scratch));
-}
-
-/* Returns the rule table's word for the cursor's page, or -1. */
-__noinline int find_directory_word(struct scratch *scratch)
-{
-	if (!scratch)
-		return -1;
 	u32 slot = scratch->slot; /* the verifier of 6.1 takes no key from an argument's memory */
 	const volatile struct opw_space *space = bpf_map_lookup_elem(&spaces, &slot);
-	u64 pc = rule_pc(scratch);
 
 	for (int i = 0; space && i < OPW_SPACE_MAPPINGS; i++) {
 		u64 start = space->mappings[i].start, page = (pc - start) / OPW_PAGE_SIZE;
@@ -138,33 +135,70 @@ __noinline int find_directory_word(struct scratch *scratch)
 	return -1;
 }
 
+OPW_INLINE u32 tracked_regs(const struct opw_abi *abi)
+{
+	return 1U << abi->sp % OPW_REGS | 1U << abi->frame_regs[0] % OPW_REGS |
+	       1U << abi->frame_regs[1] % OPW_REGS;
+}
+
+OPW_INLINE void mark_if_plain(const struct opw_abi *abi, struct opw_rule *rule)
+{
+	s16 lowest = 0;
+
+	if (rule->kind != OPW_RULE_FRAME || (rule->flags & ~SAVES_FRAME_REGS) != OPW_SAVES_RETURN ||
+	    rule->clobbers & tracked_regs(abi) ||
+	    (rule->base_reg != abi->sp && rule->base_reg != abi->frame_regs[0]))
+		return;
+#pragma unroll
+	for (int i = 0; i < OPW_SLOTS; i++) {
+		s16 slot = rule->flags & 1 << i ? rule->slots[i] : -HOST_WORD_SIZE;
+
+		if (slot >= 0 || slot % HOST_WORD_SIZE)
+			return;
+		lowest = slot < lowest ? slot : lowest;
+	}
+	rule->kind = RULE_PLAIN;
+	rule->base_addend = lowest;
+}
+
 /* Where the table knows no rule, the daemon may: generated code has none in any file. */
-__noinline int fill_cache(struct scratch *scratch)
+__noinline int fill_cache(struct scratch *scratch, struct cached_rule *entry, u64 pc)
 {
 	u32 zero = 0;
 	const struct opw_table *table = bpf_map_lookup_elem(&rules, &zero);
-	int word = find_directory_word(scratch);
+	int word = scratch ? find_directory_word(scratch, pc) : -1;
 
-	if (!scratch || !table || word < 0)
+	if (!entry || !table || word < 0)
 		return false;
 	const struct opw_rule *rule =
-		opw_table_find(table, settings.word_mask, word, rule_pc(scratch) % OPW_PAGE_SIZE);
-	struct cached_rule *entry = cache_entry(scratch);
+		opw_table_find(table, settings.word_mask, word, pc % OPW_PAGE_SIZE);
 
 	if (rule->kind == OPW_RULE_PENDING || rule->kind == OPW_RULE_UNKNOWN)
 		return false;
-	entry->pc = rule_pc(scratch);
-	entry->stamp = scratch->stamp;
-	entry->rule = *rule;
+	*entry = (struct cached_rule){ pc, scratch->stamp, *rule };
+	mark_if_plain(&scratch->abi, &entry->rule);
 	return true;
 }
 
-__noinline int step_over_signal(struct scratch *scratch)
+/* Returns NULL on a miss. */
+OPW_INLINE const struct opw_rule *find_rule(struct scratch *scratch,
+                                            const struct opw_cursor *cursor)
 {
-	if (!scratch)
+	u64 pc = opw_rule_pc(&scratch->abi, cursor);
+	struct cached_rule *entry = cache_entry(scratch, pc, cursor->is_caller);
+
+	if (__builtin_expect(entry->pc != pc || entry->stamp != scratch->stamp, false) &&
+	    !fill_cache(scratch, entry, pc))
+		return NULL;
+	return &entry->rule;
+}
+
+__noinline int step_over_signal(struct scratch *scratch, const struct opw_rule *rule)
+{
+	if (!scratch || !rule)
 		return OPW_END_BAD_FRAME;
-	return opw_step_signal(&arches[scratch->is_compat % 2], &scratch->cursor,
-	                       &cache_entry(scratch)->rule, &(struct reader){ scratch, true });
+	return opw_step_signal(&arches[scratch->is_compat % 2], &scratch->cursor, rule,
+	                       &(struct reader){ scratch });
 }
 
 OPW_INLINE u64 marked_pc(const struct opw_cursor *cursor)
@@ -201,9 +235,16 @@ OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
 		                   .is_caller = run->is_caller,
 		                   .regs = { run->regs[RUN_SP], run->regs[RUN_FRAME0],
 		                             run->regs[RUN_FRAME1] } };
-	struct reader reader = { scratch };
+	struct window *window = &scratch->window;
+	u64 base = run->regs[base_reg] + rule->base_offset;
 
-	if (opw_step_frame(&abi, &next, &plain, &reader) != OPW_WALKING || reader.has_failed)
+	if (base % HOST_WORD_SIZE)
+		return false;
+	if (base - window->start > window->size || base + rule->base_addend < window->start) {
+		window->wanted = base - HOST_WORD_SIZE;
+		return false;
+	}
+	if (opw_step_frame(&abi, &next, &plain, &(struct reader){ scratch, true }) != OPW_WALKING)
 		return false;
 	run->pc = next.pc;
 	run->is_caller = true;
@@ -233,7 +274,7 @@ __noinline int run_over_plain_frames(struct scratch *scratch)
 		                        scratch->abi.frame_regs[1] % OPW_REGS };
 	u64 *pcs = record_word(scratch, sample->kernel_count + sample->user_count);
 	struct opw_cursor run = { .pc = cursor->pc, .is_caller = cursor->is_caller };
-	u32 clobbers = 0, tracked = 0, count = 0;
+	u32 clobbers = 0, count = 0;
 
 	if (!pcs || sample->user_count + STEPS_IN_A_RUN > settings.frame_limit)
 		return false;
@@ -241,30 +282,24 @@ __noinline int run_over_plain_frames(struct scratch *scratch)
 	for (int i = 0; i < RUN_REGS; i++) {
 		run.regs[i] = cursor->regs[numbers[i]];
 		run.known |= (cursor->known >> numbers[i] & 1) << i;
-		tracked |= 1U << numbers[i];
 	}
 #pragma nounroll
 	for (; count < STEPS_IN_A_RUN; count++) {
-		u64 pc = opw_rule_pc(&scratch->abi, &run);
-		const struct cached_rule *entry = cache_entry_at(scratch, pc);
-		const struct opw_rule *rule = &entry->rule;
+		const struct opw_rule *rule = find_rule(scratch, &run);
 
 		pcs[count] = marked_pc(&run);
-		if (entry->pc != pc || entry->stamp != scratch->stamp)
+		if (!rule)
 			break;
 		if (rule->kind == OPW_RULE_ENTRY) {
 			sample->user_count += count + 1;
 			sample->end = OPW_END_ENTRY;
+			scratch->top = (run.regs[RUN_SP] + 7) & -8;
 			return false;
 		}
-		if (rule->kind != OPW_RULE_FRAME ||
-		    (rule->flags & ~SAVES_FRAME_REGS) != OPW_SAVES_RETURN ||
-		    rule->clobbers & tracked)
-			break;
-		if (!(rule->base_reg == numbers[RUN_SP]
+		if (rule->kind != RULE_PLAIN ||
+		    !(__builtin_expect(rule->base_reg == numbers[RUN_SP], true)
 		              ? step_plainly(scratch, &run, rule, RUN_SP)
-		              : rule->base_reg == numbers[RUN_FRAME0] &&
-		                        step_plainly(scratch, &run, rule, RUN_FRAME0)))
+		              : step_plainly(scratch, &run, rule, RUN_FRAME0)))
 			break;
 		clobbers |= rule->clobbers;
 	}
@@ -273,7 +308,7 @@ __noinline int run_over_plain_frames(struct scratch *scratch)
 	sample->user_count += count;
 	cursor->pc = run.pc;
 	cursor->is_caller = true;
-	cursor->known &= ~(clobbers | tracked | opw_link_bit(&scratch->abi));
+	cursor->known &= ~(clobbers | tracked_regs(&scratch->abi) | opw_link_bit(&scratch->abi));
 #pragma unroll
 	for (int i = 0; i < RUN_REGS; i++) {
 		cursor->regs[numbers[i]] = run.regs[i];
@@ -289,7 +324,6 @@ __noinline int step(struct scratch *scratch)
 		return false;
 	struct opw_sample *sample = &scratch->record.sample;
 	struct opw_cursor *cursor = &scratch->cursor;
-	struct cached_rule *entry = cache_entry(scratch);
 	u64 *pc = record_word(scratch, sample->kernel_count + sample->user_count);
 	enum opw_end end;
 
@@ -297,20 +331,20 @@ __noinline int step(struct scratch *scratch)
 		sample->end = OPW_END_DEPTH_LIMIT;
 		return false;
 	}
-	if ((entry->pc != rule_pc(scratch) || entry->stamp != scratch->stamp) &&
-	    !fill_cache(scratch))
+	const struct opw_rule *rule = find_rule(scratch, cursor);
+
+	if (!rule)
 		return false;
 	sample->user_count++;
-	if (entry->rule.kind == OPW_RULE_FRAME) {
+	if (rule->kind == OPW_RULE_FRAME || rule->kind == RULE_PLAIN) {
 		*pc = marked_pc(cursor);
-		end = opw_step_frame(&scratch->abi, cursor, &entry->rule,
-		                     &(struct reader){ scratch, true });
-	} else if (entry->rule.kind == OPW_RULE_SIGNAL) {
-		*pc = opw_frame_pc(&scratch->abi, cursor, &entry->rule) | OPW_PC_NOT_A_CALL;
-		end = step_over_signal(scratch);
+		end = opw_step_frame(&scratch->abi, cursor, rule, &(struct reader){ scratch });
+	} else if (rule->kind == OPW_RULE_SIGNAL) {
+		*pc = opw_frame_pc(&scratch->abi, cursor, rule) | OPW_PC_NOT_A_CALL;
+		end = step_over_signal(scratch, rule);
 	} else {
 		*pc = marked_pc(cursor);
-		end = opw_end_at(&entry->rule);
+		end = opw_end_at(rule);
 	}
 	sample->end = end;
 	return sample->end == OPW_WALKING;

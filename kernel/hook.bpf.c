@@ -124,7 +124,9 @@ OPW_INLINE void walk_user_stack(struct scratch *scratch, struct task *task)
 	scratch->slot = task->slot;
 	scratch->is_compat = space->is_compat;
 	scratch->abi = arches[space->is_compat % 2].abi;
+	scratch->top = task->top;
 	walk(scratch);
+	task->top = scratch->top;
 }
 
 OPW_INLINE bool write_record(void *context, struct scratch *scratch, u32 output)
