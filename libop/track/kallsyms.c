@@ -7,7 +7,7 @@
 
 #include "libop/base/bytes.h"
 
-#define TABLE_MAGIC 0x4b53594d
+#define TABLE_MAGIC 0x4b53594e
 
 /* A table is this header, the entries in ascending order, one that marks the end, and the names. */
 typedef struct {
@@ -70,11 +70,15 @@ static Builder *builder_new(guint64 base)
 	return builder;
 }
 
-/* The linker's names for the ends of sections, such as _stext and __entry_text_start. */
-static gboolean is_marker(const char *name)
+/*
+ * The linker's names for the ends of sections, such as _stext and __entry_text_start, and the
+ * 32-bit name of a system call that serves both word sizes.
+ */
+static gboolean is_poor_alias(const char *name)
 {
-	return *name == '_' && (g_str_has_suffix(name, "text") ||
-	                        g_str_has_suffix(name, "_start") || g_str_has_suffix(name, "_end"));
+	return *name == '_' &&
+	       (g_str_has_prefix(name, "__ia32_") || g_str_has_suffix(name, "text") ||
+	        g_str_has_suffix(name, "_start") || g_str_has_suffix(name, "_end"));
 }
 
 static void builder_add(Builder *builder, const Symbol *symbol)
@@ -85,10 +89,10 @@ static void builder_add(Builder *builder, const Symbol *symbol)
 
 	if (symbol->address - builder->base > G_MAXINT32)
 		return;
-	/* Markers aside, the kernel lists the best of several aliases first. */
+	/* Those aside, the kernel lists the best of several aliases first. */
 	if (!last || last->offset != entry.offset)
 		g_array_append_val(entries, entry);
-	else if (is_marker(builder->names->str + last->name))
+	else if (is_poor_alias(builder->names->str + last->name))
 		*last = entry;
 	else
 		return;
