@@ -77,10 +77,10 @@ def completeness(bench: Bench) -> None:
         show_completeness(bench, f"{capture}, overall", totals, 99.9)
 
 
-def memory_of(pid: int) -> int:
-    """Peak resident memory and the kernel memory of the BPF maps that are not mapped into it."""
+def memory_of(pid: int, measure: str = "VmHWM") -> int:
+    """Resident memory, by default its peak, and the kernel memory of the BPF maps that are not mapped into it."""
     process = pathlib.Path(f"/proc/{pid}")
-    total = 1024 * int(re.search(r"VmHWM:\s*(\d+)", (process / "status").read_text())[1])
+    total = 1024 * int(re.search(rf"{measure}:\s*(\d+)", (process / "status").read_text())[1])
     maps = {}
     for path in (process / "fdinfo").iterdir():
         try:

@@ -7,6 +7,7 @@ import random
 import re
 import shutil
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -74,8 +75,10 @@ def churn(bench: Bench) -> None:
     try:
         bench.run(["opcontrol", "--reset"])
         print(file=shell.stdin, flush=True)
-        time.sleep(CHURN_SECONDS / 2)
-        halfway = memory_of(daemon_pid(bench))
+        sizes = []
+        for _ in range(100):
+            time.sleep(CHURN_SECONDS / 100)
+            sizes.append(memory_of(daemon_pid(bench), "VmRSS"))
         shell.communicate()
         peak = memory_of(daemon_pid(bench))
     finally:
@@ -84,7 +87,8 @@ def churn(bench: Bench) -> None:
     bench.at_least(f"Samples a second on each CPU, in {CHURN_SECONDS} s of new processes", health["samples"] / CHURN_SECONDS / cpus, "", 8000)
     bench.at_most("Of those, lost", health["lost"], "samples", 0)
     bench.at_most("The daemon's peak memory, with rings and BPF maps", peak / MB, "MB", 64)
-    bench.at_most("Its growth in the second half", (peak - halfway) / MB, "MB", 1)
+    # Memory goes up and down with the rate of new programs, so a peak rises the longer one looks.
+    bench.at_most("Its mean in the last fifth, less that before halfway", (statistics.mean(sizes[80:]) - statistics.mean(sizes[30:50])) / MB, "MB", 0.5)
 
 
 if __name__ == "__main__":
