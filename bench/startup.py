@@ -4,7 +4,9 @@ from __future__ import annotations
 import os
 import pathlib
 import re
+import shutil
 import signal
+import statistics
 import subprocess
 import time
 
@@ -26,6 +28,15 @@ def wakeups(pid: int) -> int:
                for path in pathlib.Path(f"/proc/{pid}/task").glob("*/status"))
 
 
+def attach(bench: Bench, pid: int) -> tuple[subprocess.Popen[str], float]:
+    """Returns the recorder, and the milliseconds that it took to start."""
+    time.sleep(1.2)
+    start = time.perf_counter()
+    operf = bench.start(["operf", "--pid", pid])
+    operf.stderr.readline()
+    return operf, (time.perf_counter() - start) * 1000
+
+
 def attach_and_idle(bench: Bench) -> None:
     """A thousand sleeping processes of our own stand for the machine."""
     program = bench.compile(SOURCE / "examples/split.c", "split")
@@ -33,11 +44,16 @@ def attach_and_idle(bench: Bench) -> None:
                         start_new_session=True, stderr=subprocess.DEVNULL)
     try:
         busy = int(crowd.stdout.readline())
-        time.sleep(1)
-        start = time.perf_counter()
-        operf = bench.start(["operf", "--pid", crowd.pid])
-        operf.stderr.readline()
-        bench.at_most("Attaching to 1,000 processes, until sampling is on", (time.perf_counter() - start) * 1000, "ms", 200)
+        shutil.rmtree(bench.dir / "home/.cache", ignore_errors=True)
+        delays = []
+        for _ in range(6):
+            operf, delay = attach(bench, crowd.pid)
+            delays.append(delay)
+            operf.terminate()
+            operf.communicate()
+        bench.at_most("Attaching to 1,000 processes, until sampling is on", statistics.median(delays[1:]), "ms", 200)
+        bench.at_most("The same the first time, which reads the kernel's names", delays[0], "ms", 200)
+        operf, _ = attach(bench, crowd.pid)
         time.sleep(0.1)
         os.kill(busy, signal.SIGKILL)
         time.sleep(3)

@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #define STAT_NAME 2
@@ -31,7 +32,11 @@ GArray *op_procfs_processes(void)
 GArray *op_procfs_threads(guint32 pid)
 {
 	g_autofree char *path = g_strdup_printf("/proc/%u/task", pid);
+	struct stat status;
 
+	/* The folder has two links and one for each thread, which is quicker than a listing. */
+	if (stat(path, &status) == 0 && status.st_nlink == 3)
+		return g_array_append_val(g_array_new(FALSE, FALSE, sizeof(guint32)), pid);
 	return list_numbers(path);
 }
 
