@@ -2,6 +2,7 @@
 #include "daemon/recorder-private.h"
 #include "daemon/scope.h"
 #include "libop/base/error.h"
+#include "libop/track/kallsyms.h"
 #include "libop/track/procfs.h"
 
 /* Threads are listed again until no new one turns up, but a busy server never stops. */
@@ -126,9 +127,6 @@ static gboolean attach_hook(OpRecorder *recorder, GError **error)
 {
 	OpCaptureSetup *setup = &recorder->capture_setup;
 
-	setup->hook = op_hook_new(&recorder->options, recorder->events, error);
-	if (!setup->hook)
-		return FALSE;
 	if (op_hook_needs_snapshots(setup->hook))
 		setup->content = recorder->options.callers ? OP_SAMPLE_SNAPSHOT : OP_SAMPLE_PC;
 	make_processes(recorder);
@@ -158,15 +156,33 @@ static gboolean attach_snapshots(OpRecorder *recorder, const char *why_no_hook, 
 	return open_capture(recorder, error);
 }
 
+static void *make_kernel(void *data)
+{
+	const OpRecordOptions *options = data;
+	OpKernel *kernel = op_kernel_new_live();
+
+	if (options->kernel_end && op_kernel_code(kernel)->info.identity.kind == OP_IDENTITY_NONE)
+		op_kernel_add(kernel, options->kernel_start, options->kernel_end,
+		              &(OpImageInfo){ OP_IMAGE_KERNEL, op_kallsyms_identity(), "kallsyms" },
+		              NULL);
+	return kernel;
+}
+
 gboolean op_recorder_attach(OpRecorder *recorder, GError **error)
 {
 	g_autoptr(GError) refusal = NULL;
+	gboolean wants_hook = recorder->options.capture != OP_CAPTURE_SNAPSHOT;
+	/* The first reading of a kernel's names takes as long as loading the hook. */
+	GThread *kernel = g_thread_new("kernel", make_kernel, &recorder->options);
+	OpHook *hook =
+		wants_hook ? op_hook_new(&recorder->options, recorder->events, &refusal) : NULL;
 
+	recorder->kernel = g_thread_join(kernel);
 	recorder->capture_setup =
-		(OpCaptureSetup){ &recorder->options, recorder->events, NULL, OP_SAMPLE_HOOKED };
-	if (recorder->options.capture == OP_CAPTURE_SNAPSHOT)
+		(OpCaptureSetup){ &recorder->options, recorder->events, hook, OP_SAMPLE_HOOKED };
+	if (!wants_hook)
 		return attach_snapshots(recorder, "chosen with --capture", error);
-	if (attach_hook(recorder, &refusal))
+	if (hook && attach_hook(recorder, &refusal))
 		return TRUE;
 	if (recorder->options.capture == OP_CAPTURE_HOOK)
 		return op_fail(error,

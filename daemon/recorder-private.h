@@ -44,7 +44,7 @@ struct OpRecorder {
 	guint ring_source;
 };
 
-/* Chooses between the hook and snapshots, opens the events and learns of the running processes. */
+/* Chooses the hook or snapshots, opens the events, and learns of the kernel and the processes. */
 gboolean op_recorder_attach(OpRecorder *recorder, GError **error);
 /* Opens the events anew, for the CPUs that are online now. */
 gboolean op_recorder_reattach(OpRecorder *recorder, GError **error);

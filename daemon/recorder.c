@@ -11,7 +11,6 @@
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
 #include "libop/track/jit.h"
-#include "libop/track/kallsyms.h"
 
 /* An idle daemon wakes less than twice a second, and a crash costs less than two seconds. */
 #define TICK_MILLISECONDS 550
@@ -196,18 +195,6 @@ static void make_writer(OpRecorder *recorder, const char *scope)
 	recorder->tracker = op_tracker_new(&setup);
 }
 
-static void make_kernel(OpRecorder *recorder)
-{
-	const OpRecordOptions *options = &recorder->options;
-
-	recorder->kernel = op_kernel_new_live();
-	if (options->kernel_end &&
-	    op_kernel_code(recorder->kernel)->info.identity.kind == OP_IDENTITY_NONE)
-		op_kernel_add(recorder->kernel, options->kernel_start, options->kernel_end,
-		              &(OpImageInfo){ OP_IMAGE_KERNEL, op_kallsyms_identity(), "kallsyms" },
-		              NULL);
-}
-
 /* Snapshots take a descriptor for each thread and CPU, and every mapped file takes one. */
 static void claim_resources(void)
 {
@@ -241,7 +228,6 @@ static gboolean start(OpRecorder *recorder, GError **error)
 	if (!recorder->events || !op_scope_check(&options->scope, error))
 		return FALSE;
 	claim_resources();
-	make_kernel(recorder);
 	if (!op_recorder_attach(recorder, error))
 		return FALSE;
 	op_hook_name_programs(recorder->kernel);
