@@ -58,6 +58,7 @@ AC_SUBST([BPF_SYSTEM_INCLUDES])
 
 AS_IF([test "$enable_reports" = yes], [
   NEED_HEADER([bfd.h], [binutils-dev])
+  AC_CHECK_LIB([sframe], [sframe_decode], [AC_SUBST([SFRAME_LIBS], [-l:libsframe.a])])
   NEED_HEADER([libiberty/demangle.h], [libiberty-dev])
   NEED_MODULE([DEFLATE], [libdeflate], [libdeflate-dev])
   NEED_MODULE([LZMA], [liblzma], [liblzma-dev])

@@ -1,5 +1,7 @@
 #include "pp/block-stacks.h"
 
+#include "pp/block-recall.h"
+
 /* What is still to be added to the arcs from a node outwards. */
 typedef struct {
 	OpAmount amount;
@@ -28,7 +30,7 @@ const OpProfileImage *op_block_stacks_image(OpBlockStacks *stacks, guint32 image
 	return stacks->images[image];
 }
 
-static OpChain chain_at(OpBlockStacks *stacks, guint32 node)
+static inline OpChain chain_at(OpBlockStacks *stacks, guint32 node)
 {
 	guint32 index = stacks->block->nodes[node].frame;
 	const OpFrame *frame = &stacks->block->frames[index];
@@ -41,7 +43,7 @@ static OpChain chain_at(OpBlockStacks *stacks, guint32 node)
 
 static guint32 link_of(const OpBlockStacks *stacks, OpChain chain, guint link)
 {
-	return g_array_index(stacks->model->chains, guint32, chain.first + link);
+	return op_chain_link(stacks->model, chain, link);
 }
 
 guint32 op_block_stacks_location(OpBlockStacks *stacks, guint32 node)
@@ -95,10 +97,7 @@ guint32 op_block_stacks_node(OpBlockStacks *stacks, const OpSample *sample)
 
 static void add_arc(OpBlockStacks *stacks, guint32 caller, guint32 callee, const Pending *pending)
 {
-	OpSet *arcs = &stacks->model->arcs;
-	guint32 index = op_set_intern(arcs, &(OpArc){ caller, callee, pending->context });
-
-	op_amount_add(&OP_ITEM(arcs, OpArc, index)->amount, pending->amount);
+	op_model_add_arc(stacks->model, caller, callee, pending->context, pending->amount);
 }
 
 static gboolean shows_node(OpBlockStacks *stacks, guint32 node, const Pending *pending)
@@ -220,9 +219,11 @@ OpBlockStacks *op_block_stacks_new(OpModel *model, OpSideIndex side, const OpBlo
 	*stacks = (OpBlockStacks){ model, side, block,
 		                   g_new0(const OpProfileImage *, block->image_count),
 		                   g_new0(OpChain, block->frame_count) };
+	op_block_recall_chains(model, side, block, stacks->chains);
 	if (model->profile.needs.stacks == OP_STACKS_WHOLE) {
 		stacks->nodes = g_new0(guint32, 2 * (gsize)block->node_count);
 		stacks->path = g_new(guint32, block->node_count);
+		op_block_recall_nodes(model, block, stacks->chains, stacks->nodes);
 	} else if (model->profile.needs.stacks == OP_STACKS_PAIRS) {
 		stacks->pending = g_new0(Pending, block->node_count);
 	}

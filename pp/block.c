@@ -6,6 +6,10 @@ typedef struct {
 	guint32 program;     /* an image of the block */
 	guint32 application; /* the model's, like the next; OP_ANY until it has a sample */
 	guint32 thread;
+	struct {
+		guint64 traits; /* what else the context depends on */
+		guint32 index;  /* plus 1 */
+	} last_contexts[2];     /* for own time, and for arcs */
 } ThreadState;
 
 typedef struct {
@@ -79,7 +83,7 @@ static guint test_sampled_frame(Adder *adder, const OpSample *sample)
 	return OP_TAGS;
 }
 
-static const ThreadState *thread_of(Adder *adder, guint32 index)
+static ThreadState *thread_of(Adder *adder, guint32 index)
 {
 	OpModel *model = adder->model;
 	const OpThread *thread = &adder->block->threads[index];
@@ -110,24 +114,33 @@ static guint32 bucket_of(const OpSide *side, guint buckets, guint64 time)
 	return MIN((double)(time - side->start) / (side->end - side->start) * buckets, buckets - 1);
 }
 
-static guint32 context_of(Adder *adder, const OpSample *sample, gboolean is_arc)
+static inline guint32 context_of(Adder *adder, const OpSample *sample, gboolean is_arc)
 {
 	const OpProfile *profile = &adder->model->profile;
-	const ThreadState *thread = thread_of(adder, sample->thread);
-	OpContext context = {
-		.application = thread->application,
-		.thread = thread->thread,
-		.cpu = profile->needs.cpus && sample->cpu != OP_NO_CPU ? sample->cpu : OP_ANY,
-		.bucket = bucket_of(&profile->sides[adder->side], profile->needs.time_buckets,
-		                    sample->time),
-		.event = adder->events[sample->event],
-		.side = adder->side,
-		.is_runnable =
-			op_is_wait(adder->block, sample) && sample->flags & OP_SAMPLE_RUNNABLE,
-		.is_arc = is_arc,
-	};
+	ThreadState *thread = thread_of(adder, sample->thread);
+	guint16 cpu = profile->needs.cpus ? sample->cpu : OP_NO_CPU;
+	guint32 bucket =
+		bucket_of(&profile->sides[adder->side], profile->needs.time_buckets, sample->time);
+	gboolean is_runnable =
+		sample->flags & OP_SAMPLE_RUNNABLE && op_is_wait(adder->block, sample);
+	guint64 traits =
+		(guint64)bucket << 32 | (guint32)cpu << 16 | sample->event << 1 | is_runnable;
+	typeof(*thread->last_contexts) *last = &thread->last_contexts[is_arc];
 
-	return op_set_intern(&adder->model->contexts, &context);
+	if (!last->index || last->traits != traits) {
+		OpContext context = { .application = thread->application,
+			              .thread = thread->thread,
+			              .cpu = cpu == OP_NO_CPU ? OP_ANY : cpu,
+			              .bucket = bucket,
+			              .event = adder->events[sample->event],
+			              .side = adder->side,
+			              .is_runnable = is_runnable,
+			              .is_arc = is_arc };
+
+		last->traits = traits;
+		last->index = 1 + op_set_intern(&adder->model->contexts, &context);
+	}
+	return last->index - 1;
 }
 
 static double periods_of(const OpSample *sample)

@@ -55,7 +55,7 @@ static guint32 cost_at(Writer *writer, guint32 node, guint32 callee)
 static void add_row(Writer *writer, guint index, guint32 *calls, guint *entered, GArray *path)
 {
 	const OpProfile *profile = writer->profile;
-	const OpRow *row = &profile->rows[index];
+	const OpRow *row = op_profile_row_with_stack(profile, index);
 	const OpContext *context = &profile->contexts[row->context];
 	Cost *own = op_set_at(&writer->costs, cost_at(writer, row->node, NO_CALLEE));
 

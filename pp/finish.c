@@ -60,7 +60,9 @@ void op_model_finish(OpModel *model)
 {
 	OpProfile *profile = &model->profile;
 
+	op_model_flush(model);
 	turn_arcs_into_rows(model);
+	op_model_flush(model);
 	op_set_clear(&model->stacks.forks);
 	op_set_clear(&model->frames);
 	op_set_clear(&model->function_keys);

@@ -4,6 +4,7 @@
 
 #include "libop/base/text.h"
 #include "pp/format.h"
+#include "pp/set.h"
 
 /* Rows that print alike must be one line, so they are sorted by this. */
 typedef struct {
@@ -103,6 +104,20 @@ static void write_frames(Folder *folder, guint32 node, FILE *out)
 	fwrite(folder->line + folder->line_size - length, 1, length, out);
 }
 
+/* Returns how far it went. */
+static guint prefetch_from(const OpProfile *profile, const Stack *stacks, guint first)
+{
+	guint count = MIN(profile->row_count - first, OP_BATCH);
+	guint32 nodes[OP_BATCH];
+
+	for (guint i = 0; i < count; i++) {
+		nodes[i] = stacks[first + i].node;
+		__builtin_prefetch(&profile->rows[stacks[first + i].row]);
+	}
+	op_profile_prefetch_stacks(profile, nodes, count);
+	return first + count;
+}
+
 static gboolean passes_threshold(const OpProfile *profile, const OpAmount *sums)
 {
 	for (guint side = 0; side < profile->side_count; side++) {
@@ -124,9 +139,11 @@ static gboolean write_folded(const OpProfile *profile, const OpView *view G_GNUC
 	g_autofree Stack *stacks = sort_stacks(&folder);
 
 	name_frames(&folder);
-	for (guint first = 0, end = 0; first < profile->row_count; first = end) {
+	for (guint first = 0, end = 0, fetched = 0; first < profile->row_count; first = end) {
 		OpAmount sums[OP_SIDES] = { 0 };
 
+		if (first >= fetched)
+			fetched = prefetch_from(profile, stacks, first);
 		for (;
 		     end < profile->row_count && compare_stacks(&stacks[first], &stacks[end]) == 0;
 		     end++) {

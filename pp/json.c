@@ -212,7 +212,7 @@ static void add_up(Writer *writer)
 	g_autofree guint *last_row = g_new0(guint, profile->function_count);
 
 	for (guint i = 0; i < profile->row_count; i++) {
-		const OpRow *row = &profile->rows[i];
+		const OpRow *row = op_profile_row_with_stack(profile, i);
 		guint event = profile->contexts[row->context].event;
 
 		for (guint32 node = row->node; node != OP_NO_NODE;

@@ -164,16 +164,24 @@ static gboolean is_only_names(const OpBlock *block)
 	       memcmp(&block->tally, &empty, sizeof(empty)) == 0;
 }
 
+static OpReader *open_span(const Input *input, OpSpan span, GError **error)
+{
+	OpReader *reader = op_reader_open(input->source->path, error);
+
+	if (reader)
+		op_reader_limit(reader, span.from, span.to);
+	return reader;
+}
+
 /* Takes in the first run within `span`. */
 static OpReadResult find_run(OpModel *model, const Input *input, OpSpan span, GError **error)
 {
-	g_autoptr(OpReader) reader = op_reader_open(input->source->path, error);
+	g_autoptr(OpReader) reader = open_span(input, span, error);
 	const OpBlock *block;
 	OpReadResult result;
 
 	if (!reader)
 		return OP_READ_FAILED;
-	op_reader_limit(reader, span.from, span.to);
 	do
 		result = op_reader_next(reader, &block, error);
 	while (result == OP_READ_BLOCK && span.from > 0 && is_only_names(block));
@@ -270,13 +278,12 @@ static void create_symbolizers(Loader *loader)
 
 static gboolean read_names(OpModel *model, const Input *input, GError **error)
 {
-	g_autoptr(OpReader) reader = op_reader_open(input->source->path, error);
+	g_autoptr(OpReader) reader = open_span(input, input->hull, error);
 	const OpBlock *block;
 	OpReadResult result;
 
 	if (!reader)
 		return FALSE;
-	op_reader_limit(reader, input->hull.from, input->hull.to);
 	op_reader_skip_samples(reader);
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
 		OpSymbols *symbols = NULL;
@@ -293,8 +300,7 @@ static gboolean read_names(OpModel *model, const Input *input, GError **error)
 	return result == OP_READ_END;
 }
 
-/* A counter that shared the hardware saw only a part of the events. Not every block tells how much.
- */
+/* A counter that shared the hardware saw only some events. Not every block tells what part. */
 static void update_scales(OpModel *model, const OpBlock *block)
 {
 	for (guint i = 0; i < OP_MAX_EVENTS; i++) {
@@ -324,13 +330,12 @@ static gboolean read_samples(Loader *loader, guint number, GError **error)
 	OpModel *model = loader->model;
 	const Input *input = &g_array_index(loader->inputs, Input, number);
 	const OpObserver *observer = model->profile.query->observer;
-	g_autoptr(OpReader) reader = op_reader_open(input->source->path, error);
+	g_autoptr(OpReader) reader = open_span(input, input->hull, error);
 	const OpBlock *block;
 	OpReadResult result;
 
 	if (!reader)
 		return FALSE;
-	op_reader_limit(reader, input->hull.from, input->hull.to);
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
 		g_autofree guint8 *selected = g_malloc(block->sample_count);
 

@@ -1,5 +1,6 @@
 # The model goes into libopreport.a. Each of opreport's formats goes into opreport_SOURCES.
 libopreport_a_SOURCES += pp/block.c pp/block-stacks.c pp/block-stacks.h pp/explain.c pp/finish.c \
+	pp/block-recall.c pp/block-recall.h pp/heap.c pp/heap.h pp/text.c pp/text.h \
 	pp/load.c pp/model.c pp/model.h pp/output.c pp/output.h pp/profile.h pp/query.c pp/query.h \
 	pp/set.c pp/set.h pp/sources.c pp/sources.h pp/spec.c pp/spec.h pp/stack-tree.c \
 	pp/stack-tree.h pp/when.c pp/when.h
@@ -8,9 +9,10 @@ if REPORTS
 bin_PROGRAMS += opreport
 dist_man_MANS += docs/man/opreport.1
 endif
-opreport_SOURCES = pp/opreport.c pp/columns.c pp/columns.h pp/format.c pp/format.h pp/heap.c \
-	pp/heap.h pp/listing.c pp/listing.h pp/watch.c pp/watch.h
-opreport_SOURCES += pp/folded.c pp/health.c pp/summary.c pp/symbol-table.c pp/tree.c pp/xml.c
+opreport_SOURCES = pp/opreport.c pp/columns.c pp/columns.h pp/format.c pp/format.h \
+	pp/listing.c pp/listing.h pp/watch.c pp/watch.h
+opreport_SOURCES += pp/folded.c pp/health.c pp/summary.c pp/symbol-table.c pp/tree.c
+opreport_SOURCES += pp/xml/heading.c pp/xml/markup.h pp/xml/xml.c
 opreport_SOURCES += pp/callgrind.c pp/json.c pp/pprof.c
 nodist_opreport_SOURCES = pp/pprof.pb-c.c pp/pprof.pb-c.h
 opreport_LDADD = $(REPORT_LIBS) $(PROTOBUF_LIBS) $(YAJL_LIBS)

@@ -12,12 +12,6 @@ typedef struct {
 	guint32 is_inlined;
 } FunctionKey;
 
-typedef struct {
-	guint64 offset;
-	guint32 image;
-	OpChain chain;
-} Frame;
-
 static const char *const marker_names[OP_MARKERS] = { "[truncated]", "[sleeping]", "[runnable]" };
 
 OpModel *op_model_new(const OpQuery *query, const OpNeeds *needs)
@@ -45,7 +39,7 @@ OpModel *op_model_new(const OpQuery *query, const OpNeeds *needs)
 	model->image_by_symbols = g_hash_table_new(NULL, NULL);
 	model->application_keys = OP_SET(ApplicationKey, sizeof(ApplicationKey));
 	model->function_keys = OP_SET(FunctionKey, sizeof(FunctionKey));
-	model->frames = OP_SET(Frame, offsetof(Frame, chain));
+	model->frames = OP_SET(OpModelFrame, offsetof(OpModelFrame, chain));
 	model->threads = OP_SET(OpProfileThread, sizeof(OpProfileThread));
 	model->locations = OP_SET(OpLocation, offsetof(OpLocation, line) + sizeof(guint));
 	model->arcs = OP_SET(OpArc, offsetof(OpArc, context) + sizeof(guint32));
@@ -91,6 +85,12 @@ void op_profile_free(OpProfile *profile)
 const char *op_model_string(OpModel *model, const char *text)
 {
 	return g_string_chunk_insert_const(model->strings, text ? text : "");
+}
+
+const OpProfileImage *op_model_find_image(OpModel *model, OpSideIndex side, const OpImageInfo *info)
+{
+	return g_hash_table_lookup(model->image_by_symbols,
+	                           op_symbolizer_get(model->symbolizers[side], info));
 }
 
 const OpProfileImage *op_model_image(OpModel *model, OpSideIndex side, const OpImageInfo *info)
@@ -210,14 +210,18 @@ static void append_chain(OpModel *model, const OpProfileImage *image, guint64 of
 
 OpChain op_model_chain(OpModel *model, const OpProfileImage *image, guint64 offset)
 {
-	Frame key = { model->profile.needs.grain == OP_GRAIN_IMAGE ? 0 : offset, image->index };
+	OpModelFrame key = op_model_frame_key(model, image, offset);
 	guint32 index = op_set_intern(&model->frames, &key);
-	OpChain *chain = &OP_ITEM(&model->frames, Frame, index)->chain;
+	OpChain *chain = &OP_ITEM(&model->frames, OpModelFrame, index)->chain;
 
 	if (chain->length == 0) {
 		chain->first = model->chains->len;
 		append_chain(model, image, offset);
 		chain->length = model->chains->len - chain->first;
+		if (chain->length == 1) {
+			chain->first = g_array_index(model->chains, guint32, chain->first);
+			g_array_set_size(model->chains, model->chains->len - 1);
+		}
 	}
 	return *chain;
 }
@@ -247,11 +251,43 @@ guint32 op_model_marker(OpModel *model, OpMarker marker)
 	return model->markers[marker] - 1;
 }
 
+/* Each of the set's items ends with its amount. */
+static void add_batch(OpSet *set, const void *items, guint *count)
+{
+	gsize amount_at = set->item_size - sizeof(OpAmount);
+	guint32 indexes[OP_BATCH];
+
+	op_set_find_batch(set, items, *count, indexes);
+	for (guint i = 0; i < *count; i++) {
+		const char *item = (const char *)items + (gsize)i * set->item_size;
+		guint32 index = indexes[i] == OP_NOT_FOUND ? op_set_intern(set, item) : indexes[i];
+
+		op_amount_add(G_STRUCT_MEMBER_P(op_set_at(set, index), amount_at),
+		              G_STRUCT_MEMBER(OpAmount, item, amount_at));
+	}
+	*count = 0;
+}
+
 void op_model_add_row(OpModel *model, guint32 node, guint32 context, OpAmount amount)
 {
-	guint32 index = op_set_intern(&model->rows, &(OpRow){ node, context });
+	model->waiting_rows[model->waiting_row_count++] = (OpRow){ node, context, amount };
+	if (model->waiting_row_count == OP_BATCH)
+		add_batch(&model->rows, model->waiting_rows, &model->waiting_row_count);
+}
 
-	op_amount_add(&OP_ITEM(&model->rows, OpRow, index)->amount, amount);
+void op_model_add_arc(OpModel *model, guint32 caller, guint32 callee, guint32 context,
+                      OpAmount amount)
+{
+	model->waiting_arcs[model->waiting_arc_count++] =
+		(OpArc){ caller, callee, context, amount };
+	if (model->waiting_arc_count == OP_BATCH)
+		add_batch(&model->arcs, model->waiting_arcs, &model->waiting_arc_count);
+}
+
+void op_model_flush(OpModel *model)
+{
+	add_batch(&model->rows, model->waiting_rows, &model->waiting_row_count);
+	add_batch(&model->arcs, model->waiting_arcs, &model->waiting_arc_count);
 }
 
 OpSourceFrame op_function_source(const OpFunction *function)

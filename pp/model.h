@@ -15,9 +15,15 @@ typedef struct {
 
 /* A recorded frame as the view sees it: a location, and one more for each inlined call. */
 typedef struct {
-	guint32 first; /* in OpModel.chains, outermost first */
-	guint32 length;
+	guint32 first;  /* in OpModel.chains, outermost first; or the only location itself */
+	guint32 length; /* 0 until it is known */
 } OpChain;
+
+typedef struct {
+	guint64 offset;
+	guint32 image;
+	OpChain chain;
+} OpModelFrame;
 
 typedef struct {
 	guint32 caller, callee; /* locations */
@@ -52,7 +58,10 @@ typedef struct {
 	OpProfileImage *marker_image; /* once used */
 	OpSet application_keys, function_keys, frames;
 	OpSet threads, locations, contexts, rows;
-	OpSet arcs; /* OpArc: they become rows in the end */
+	OpSet arcs;                   /* OpArc: they become rows in the end */
+	OpRow waiting_rows[OP_BATCH]; /* not yet in their set, like the next */
+	OpArc waiting_arcs[OP_BATCH];
+	guint waiting_row_count, waiting_arc_count;
 	OpStackTree stacks;
 	GArray *chains;              /* guint32: locations */
 	GArray *source;              /* OpSourceFrame: scratch */
@@ -74,6 +83,27 @@ guint32 op_model_application(OpModel *model, const OpProfileImage *image, const 
 OpChain op_model_chain(OpModel *model, const OpProfileImage *image, guint64 offset);
 guint32 op_model_marker(OpModel *model, OpMarker marker);
 void op_model_add_row(OpModel *model, guint32 node, guint32 context, OpAmount amount);
+void op_model_add_arc(OpModel *model, guint32 caller, guint32 callee, guint32 context,
+                      OpAmount amount);
+/* Only after this are all rows and arcs in their sets. */
+void op_model_flush(OpModel *model);
+
+/* NULL unless op_model_image() has made it. */
+const OpProfileImage *op_model_find_image(OpModel *model, OpSideIndex side,
+                                          const OpImageInfo *info);
+
+static inline OpModelFrame op_model_frame_key(const OpModel *model, const OpProfileImage *image,
+                                              guint64 offset)
+{
+	return (OpModelFrame){ model->profile.needs.grain == OP_GRAIN_IMAGE ? 0 : offset,
+		               image->index };
+}
+
+static inline guint32 op_chain_link(const OpModel *model, OpChain chain, guint link)
+{
+	return chain.length == 1 ? chain.first
+	                         : g_array_index(model->chains, guint32, chain.first + link);
+}
 
 /* finish.c: fills in the arrays of the profile. Nothing can be added afterwards. */
 void op_model_finish(OpModel *model);

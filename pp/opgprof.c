@@ -4,6 +4,7 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
+#include "pp/heap.h"
 #include "pp/output.h"
 #include "pp/profile.h"
 
@@ -335,6 +336,9 @@ int main(int argc, char **argv)
 			   "  gprof -S symbols ./server gmon.out",
 		.options = options,
 	};
+
+	op_heap_prepare();
+
 	g_auto(GStrv) words = op_cli_parse(&command, argc, argv);
 	g_autoptr(GError) error = NULL;
 

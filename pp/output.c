@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <glib/gstdio.h>
-#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -121,51 +120,4 @@ void op_flush_text(GString *text, FILE *out)
 {
 	fwrite(text->str, 1, text->len, out);
 	g_string_truncate(text, 0);
-}
-
-static void append_number(GString *out, double percent, gboolean with_sign)
-{
-	char text[64];
-
-	if (percent == 0)
-		g_strlcpy(text, "      0", sizeof(text));
-	else if (fabs(percent) > 0.001)
-		g_snprintf(text, sizeof(text), with_sign ? "%+7.4f" : "%7.4f", percent);
-	else
-		g_snprintf(text, sizeof(text), with_sign ? "%+7.1e" : "%7.1e", percent);
-	g_string_append_len(out, text, strlen(text) - g_str_has_prefix(text, "100."));
-}
-
-void op_append_percent(GString *out, double percent)
-{
-	append_number(out, percent, FALSE);
-}
-
-void op_append_change(GString *out, double percent)
-{
-	append_number(out, percent, TRUE);
-}
-
-void op_fit_line(GString *line, guint columns)
-{
-	const guint tab_width = 8;
-	gboolean has_colour = FALSE;
-	gsize last_fit = 0;
-	guint width = 0;
-
-	for (const char *at = line->str; columns > 0 && *at; at = g_utf8_next_char(at)) {
-		if (*at == '\033' && strchr(at, 'm')) {
-			at = strchr(at, 'm');
-			has_colour = TRUE;
-			continue;
-		}
-		if (width < columns)
-			last_fit = at - line->str;
-		width += *at == '\t' ? tab_width : 1U + g_unichar_iswide(g_utf8_get_char(at));
-		if (width > columns) {
-			g_string_append(g_string_truncate(line, last_fit),
-			                has_colour ? "~\033[0m" : "~");
-			return;
-		}
-	}
 }

@@ -17,11 +17,3 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpOutput, op_output_free)
 
 /* Writes `text` and empties it. */
 void op_flush_text(GString *text, FILE *out);
-
-/* Appends OProfile's seven-character form of a percentage. */
-void op_append_percent(GString *out, double percent);
-/* The same with a sign. */
-void op_append_change(GString *out, double percent);
-
-/* Cuts one line of UTF-8, which may hold colours, to a terminal's width. 0 is no limit. */
-void op_fit_line(GString *line, guint columns);

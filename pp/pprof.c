@@ -350,7 +350,7 @@ static gboolean write_pprof(const OpProfile *profile, const OpView *view G_GNUC_
 	put_header(&writer);
 	put_mappings(&writer);
 	for (guint i = 0; i < profile->row_count; i++)
-		put_sample(&writer, &profile->rows[i], ids);
+		put_sample(&writer, op_profile_row_with_stack(profile, i), ids);
 	compress_pending(&writer, Z_FINISH);
 	deflateEnd(&writer.gzip);
 	return TRUE;

@@ -202,6 +202,11 @@ OpSourceFrame op_function_source(const OpFunction *function);
 const char *op_end_name(enum opw_end end);
 const char *op_loss_name(OpLoss loss);
 
+/* Brings the stacks of `nodes`, which it overwrites, into the cache together. */
+void op_profile_prefetch_stacks(const OpProfile *profile, guint32 *nodes, guint count);
+/* A row, for a view that follows the stack of each in turn. It fetches those ahead. */
+const OpRow *op_profile_row_with_stack(const OpProfile *profile, guint index);
+
 static inline const OpFunction *op_node_function(const OpProfile *profile, guint32 node)
 {
 	return profile->locations[profile->nodes[node].location].function;

@@ -1,6 +1,16 @@
 #include "pp/set.h"
 
+#include "pp/heap.h"
+
 #define FIRST_SLOTS 64
+#define CACHED_ITEMS 4096
+
+/* With the size known, the compiler unrolls the hash and the comparison: twice as fast. */
+#define BY_KEY_SIZE(function, set, ...)                                                            \
+	((set)->key_size == 8    ? function(set, 8, __VA_ARGS__)                                   \
+	 : (set)->key_size == 12 ? function(set, 12, __VA_ARGS__)                                  \
+	 : (set)->key_size == 16 ? function(set, 16, __VA_ARGS__)                                  \
+	                         : function(set, (set)->key_size, __VA_ARGS__))
 
 static inline guint64 hash_key(const char *key, guint key_size)
 {
@@ -20,62 +30,102 @@ static guint32 tag_of(const OpSet *set, guint64 hash)
 	return hash >> 32 & ~set->mask;
 }
 
+/* Also begins to fetch their slots. */
+G_ALWAYS_INLINE static inline void hash_batch(const OpSet *set, guint key_size, const char *items,
+                                              guint count, guint64 *hashes)
+{
+	for (guint i = 0; i < count; i++) {
+		hashes[i] = hash_key(items + (gsize)i * set->item_size, key_size);
+		__builtin_prefetch(&set->slots[hashes[i] & set->mask]);
+	}
+}
+
 /* The index is rebuilt from the items, so the old one need not live beside the new. */
 static void grow(OpSet *set)
 {
 	gsize slots = set->slots ? 2 * ((gsize)set->mask + 1) : FIRST_SLOTS;
+	guint64 hashes[OP_BATCH];
 
 	g_free(set->slots);
 	set->mask = slots - 1;
 	set->capacity = slots - slots / 5;
-	set->items = g_realloc_n(set->items, set->capacity, set->item_size);
-	set->slots = g_new0(guint32, slots);
-	for (guint32 i = 0; i < set->count; i++) {
-		guint64 hash = hash_key(op_set_at(set, i), set->key_size);
-		guint32 at = hash & set->mask;
+	set->items = op_heap_on_large_pages(g_realloc_n(set->items, set->capacity, set->item_size));
+	set->slots = op_heap_on_large_pages(g_new0(guint32, slots));
+	for (guint32 first = 0; first < set->count; first += OP_BATCH) {
+		guint count = MIN(set->count - first, OP_BATCH);
 
-		while (set->slots[at])
-			at = (at + 1) & set->mask;
-		set->slots[at] = tag_of(set, hash) | (i + 1);
+		BY_KEY_SIZE(hash_batch, set, op_set_at(set, first), count, hashes);
+		for (guint i = 0; i < count; i++) {
+			guint32 at = hashes[i] & set->mask;
+
+			while (set->slots[at])
+				at = (at + 1) & set->mask;
+			set->slots[at] = tag_of(set, hashes[i]) | (first + i + 1);
+		}
 	}
 }
 
-G_ALWAYS_INLINE static inline guint32 intern(OpSet *set, const void *key, guint key_size)
+/* Returns the key's slot, or the free one where it belongs. Size 0 compares only the tags. */
+G_ALWAYS_INLINE static inline guint32 *probe(const OpSet *set, guint key_size, const void *key,
+                                             guint64 hash)
+{
+	guint32 tag = tag_of(set, hash);
+
+	for (guint32 at = hash & set->mask;; at = (at + 1) & set->mask) {
+		guint32 slot = set->slots[at];
+
+		if (!slot || ((slot & ~set->mask) == tag &&
+		              memcmp(op_set_at(set, (slot & set->mask) - 1), key, key_size) == 0))
+			return &set->slots[at];
+	}
+}
+
+G_ALWAYS_INLINE static inline guint32 intern(OpSet *set, guint key_size, const void *key)
 {
 	if (set->count == set->capacity)
 		grow(set);
 
 	guint64 hash = hash_key(key, key_size);
-	guint32 tag = tag_of(set, hash);
-	guint32 at = hash & set->mask;
+	guint32 *slot = probe(set, key_size, key, hash);
 
-	for (guint32 slot; (slot = set->slots[at]); at = (at + 1) & set->mask) {
-		guint32 index = (slot & set->mask) - 1;
-
-		if ((slot & ~set->mask) == tag && memcmp(op_set_at(set, index), key, key_size) == 0)
-			return index;
-	}
+	if (*slot)
+		return (*slot & set->mask) - 1;
 
 	char *item = op_set_at(set, set->count);
 	memcpy(item, key, key_size);
 	memset(item + key_size, 0, set->item_size - key_size);
-	set->slots[at] = tag | (set->count + 1);
+	*slot = tag_of(set, hash) | (set->count + 1);
 	return set->count++;
 }
 
-/* With the size known, the compiler unrolls the hash and the comparison: twice as fast. */
 guint32 op_set_intern(OpSet *set, const void *key)
 {
-	switch (set->key_size) {
-	case 8:
-		return intern(set, key, 8);
-	case 12:
-		return intern(set, key, 12);
-	case 20:
-		return intern(set, key, 20);
-	default:
-		return intern(set, key, set->key_size);
+	return BY_KEY_SIZE(intern, set, key);
+}
+
+G_ALWAYS_INLINE static inline void find_batch(const OpSet *set, guint key_size, const char *items,
+                                              guint count, guint32 *indexes)
+{
+	guint64 hashes[OP_BATCH];
+
+	hash_batch(set, key_size, items, count, hashes);
+	for (guint i = 0; set->count > CACHED_ITEMS && i < count; i++) {
+		guint32 slot = *probe(set, 0, items, hashes[i]);
+
+		__builtin_prefetch(op_set_at(set, MAX(slot & set->mask, 1) - 1));
 	}
+	for (guint i = 0; i < count; i++)
+		indexes[i] = (*probe(set, key_size, items + (gsize)i * set->item_size, hashes[i]) &
+		              set->mask) -
+		             1;
+}
+
+void op_set_find_batch(const OpSet *set, const void *items, guint count, guint32 *indexes)
+{
+	if (set->count)
+		BY_KEY_SIZE(find_batch, set, items, count, indexes);
+	else
+		memset(indexes, 0xff, count * sizeof(*indexes));
 }
 
 void op_set_seal(OpSet *set)

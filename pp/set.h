@@ -23,6 +23,16 @@ typedef struct {
 /* Returns the index of the item with this key. A new one is last, and zero beyond its key. */
 guint32 op_set_intern(OpSet *set, const void *key);
 
+/*
+ * A look-up in a large set waits for memory twice. Those of a batch wait together, so that time
+ * does not grow faster than a profile once that has outgrown the caches.
+ */
+#define OP_BATCH 64
+#define OP_NOT_FOUND G_MAXUINT32
+
+/* Sets the index of each of at most OP_BATCH items, or OP_NOT_FOUND. Only their keys are read. */
+void op_set_find_batch(const OpSet *set, const void *items, guint count, guint32 *indexes);
+
 /* Frees the index and keeps the items. Nothing can be interned afterwards. */
 void op_set_seal(OpSet *set);
 

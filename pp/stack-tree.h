@@ -11,6 +11,7 @@ typedef struct {
 	OpProfileNode *nodes;
 	guint32 count;
 	guint32 capacity;
+	GArray *roots; /* guint32, by location: the node plus 1 */
 	OpSet forks;
 } OpStackTree;
 
@@ -19,3 +20,7 @@ void op_stack_tree_clear(OpStackTree *tree);
 
 /* Finds or adds a node. `parent` may be OP_NO_NODE. */
 guint32 op_stack_tree_child(OpStackTree *tree, guint32 parent, guint32 location);
+
+/* Sets the index of each of at most OP_BATCH nodes, or OP_NOT_FOUND. */
+void op_stack_tree_find_batch(const OpStackTree *tree, const OpProfileNode *nodes, guint count,
+                              guint32 *indexes);

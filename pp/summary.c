@@ -1,10 +1,10 @@
 /* opreport's default view: applications, each with the images that it ran in. */
 #include <string.h>
 
-#include "libop/base/text.h"
 #include "pp/columns.h"
 #include "pp/format.h"
 #include "pp/output.h"
+#include "pp/text.h"
 
 #define TITLE_WIDTH 17
 

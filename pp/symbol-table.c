@@ -1,7 +1,7 @@
 /* opreport -l, with its details (-d), call graph (-c) and differential, in OProfile's layout. */
-#include "libop/base/text.h"
 #include "pp/listing.h"
 #include "pp/output.h"
+#include "pp/text.h"
 
 #define RULE "-------------------------------------------------------------------------------\n"
 #define INDENT "  "
@@ -24,8 +24,9 @@ typedef struct {
 	gboolean is_differential;
 	gboolean shows_image;
 	gboolean shows_application;
-	int address_digits;
+	guint address_digits;
 	GString *text;
+	GArray *related;   /* OpLine: scratch */
 	gsize field_start; /* in `text` */
 	gsize padding;     /* owed by the last field, so that no line ends in spaces */
 } Table;
@@ -38,8 +39,8 @@ typedef struct {
 
 static GString *begin_field(Table *table)
 {
-	for (; table->padding > 0; table->padding--)
-		g_string_append_c(table->text, ' ');
+	op_append_spaces(table->text, table->padding);
+	table->padding = 0;
 	table->field_start = table->text->len;
 	return table->text;
 }
@@ -65,10 +66,8 @@ static void text_field(Table *table, const char *text, gsize width)
 
 static void count_field(Table *table, guint64 count, gsize width)
 {
-	char digits[24];
-
-	g_snprintf(digits, sizeof(digits), "%" G_GUINT64_FORMAT, count);
-	text_field(table, digits, width);
+	op_append_count(begin_field(table), count);
+	end_field(table, width);
 }
 
 static void percent_field(Table *table, OpAmount part, OpAmount whole, gsize width)
@@ -147,7 +146,7 @@ static void source_field(Table *table, const OpLine *line)
 	}
 
 	op_text_append(begin_field(table), op_file_label(line->file, table->view), NULL);
-	g_string_append_printf(table->text, ":%u", line->line);
+	op_append_count(g_string_append_c(table->text, ':'), line->line);
 	end_field(table, SOURCE_WIDTH);
 }
 
@@ -156,8 +155,7 @@ static void append_line(Table *table, const OpLine *line, const Shares *shares, 
 	const OpView *view = table->view;
 
 	if (view->show_address) {
-		g_string_append_printf(begin_field(table), "%0*" G_GINT64_MODIFIER "x",
-		                       table->address_digits, line->address);
+		op_append_hex(begin_field(table), line->address, table->address_digits);
 		end_field(table, VMA_WIDTH);
 	}
 	for (guint column = 0; column < table->columns->count; column++)
@@ -170,8 +168,8 @@ static void append_line(Table *table, const OpLine *line, const Shares *shares, 
 		text_field(table, op_image_label(line->application, view), NAME_WIDTH);
 	if (is_named) {
 		text_field(table, line->function->name, 0);
-		g_string_append(table->text, line->function->is_inlined ? " [inlined]" : "");
-		g_string_append(table->text, line->is_self ? " [self]" : "");
+		op_append(table->text, line->function->is_inlined ? " [inlined]" : "");
+		op_append(table->text, line->is_self ? " [self]" : "");
 	}
 	end_line(table);
 }
@@ -179,7 +177,7 @@ static void append_line(Table *table, const OpLine *line, const Shares *shares, 
 static void append_related(Table *table, const OpLine *line, OpRelation relation)
 {
 	guint count = table->columns->count;
-	g_autoptr(GArray) lines = g_array_new(FALSE, FALSE, sizeof(OpLine));
+	GArray *lines = table->related;
 	g_autofree OpAmount *amounts = g_new0(OpAmount, 2 * count);
 	Shares shares = { table->view->global_percent ? table->columns->totals : amounts,
 		          amounts + count };
@@ -191,7 +189,7 @@ static void append_related(Table *table, const OpLine *line, OpRelation relation
 			              g_array_index(lines, OpLine, i).amounts[column]);
 	}
 	for (guint i = 0; i < lines->len; i++) {
-		g_string_append(table->text, INDENT);
+		op_append(table->text, INDENT);
 		append_line(table, &g_array_index(lines, OpLine, i), &shares,
 		            relation != OP_RELATION_ADDRESSES);
 	}
@@ -209,7 +207,7 @@ static void note_line(Table *table, const OpLine *line)
 
 static void choose_fields(Table *table, const GArray *lines)
 {
-	g_autoptr(GArray) related = g_array_new(FALSE, FALSE, sizeof(OpLine));
+	GArray *related = table->related;
 
 	table->shows_application = op_listing_group_count(table->listing) > 1;
 	for (guint i = 0; i < lines->len; i++)
@@ -234,14 +232,20 @@ static gboolean write_table(const OpProfile *profile, const OpView *view, FILE *
 	g_autoptr(OpListing) listing = op_listing_new(columns, view, FALSE);
 	g_autoptr(GArray) lines = op_listing_lines(listing);
 	g_autoptr(GString) text = g_string_new(NULL);
+	g_autoptr(GArray) related = g_array_new(FALSE, FALSE, sizeof(OpLine));
 	g_autofree OpAmount *sums = g_new0(OpAmount, columns->count);
-	Table table = { view,        columns, listing, profile->side_count > 1, .address_digits = 8,
-		        .text = text };
+	Table table = { view,
+		        columns,
+		        listing,
+		        profile->side_count > 1,
+		        .address_digits = 8,
+		        .text = text,
+		        .related = related };
 
 	choose_fields(&table, lines);
 	if (!view->no_header)
 		append_titles(&table);
-	g_string_append(text, view->call_graph ? RULE : "");
+	op_append(text, view->call_graph ? RULE : "");
 	for (guint i = 0; i < lines->len; i++) {
 		const OpLine *line = &g_array_index(lines, OpLine, i);
 
@@ -252,7 +256,7 @@ static gboolean write_table(const OpProfile *profile, const OpView *view, FILE *
 			append_related(&table, line, OP_RELATION_ADDRESSES);
 		if (view->call_graph) {
 			append_related(&table, line, OP_RELATION_CALLEES);
-			g_string_append(text, RULE);
+			op_append(text, RULE);
 		}
 		op_flush_text(text, out);
 	}

@@ -5,10 +5,10 @@
  * adds each stack's weight to a counter for the hash of each of its prefixes. A counter is never
  * below its branch's weight, and the second pass builds only the branches whose counters pass.
  */
-#include "libop/base/text.h"
 #include "pp/format.h"
 #include "pp/output.h"
 #include "pp/set.h"
+#include "pp/text.h"
 
 #define DEFAULT_THRESHOLD 0.5
 #define COUNTERS (1 << 18)
@@ -43,6 +43,7 @@ typedef struct {
 	const OpProfile *profile;
 	const OpView *view;
 	guint8 *focused; /* for each function, with --focus */
+	guint32 *items;  /* for each location */
 	Step *path;      /* from the root of the tree on */
 	guint path_size;
 	guint length;
@@ -53,7 +54,7 @@ typedef struct {
 	double least; /* weight */
 } Tree;
 
-static void push_step(Tree *tree, guint32 item)
+static inline void push_step(Tree *tree, guint32 item)
 {
 	if (tree->length > 0 && tree->path[tree->length - 1].item == item) {
 		tree->path[tree->length - 1].is_recursive = TRUE;
@@ -74,7 +75,7 @@ static guint trace_row(Tree *tree, const OpRow *row)
 
 	tree->length = 0;
 	for (guint32 node = row->node; node != OP_NO_NODE; node = profile->nodes[node].parent)
-		push_step(tree, op_node_function(profile, node)->index);
+		push_step(tree, tree->items[profile->nodes[node].location]);
 	if (!tree->view->inverted) {
 		if (!tree->focused)
 			push_step(tree, PROGRAM | profile->contexts[row->context].application);
@@ -128,7 +129,9 @@ static void visit_rows(Tree *tree, guint event, void (*visit)(Tree *, const OpRo
 {
 	const OpProfile *profile = tree->profile;
 
-	for (const OpRow *row = profile->rows; row < profile->rows + profile->row_count; row++) {
+	for (guint i = 0; i < profile->row_count; i++) {
+		const OpRow *row = op_profile_row_with_stack(profile, i);
+
 		if (profile->contexts[row->context].event == event)
 			visit(tree, row);
 	}
@@ -311,8 +314,11 @@ static gboolean write_tree(const OpProfile *profile, const OpView *view, FILE *o
 	const GRegex *focus = profile->query->focus;
 	g_autofree guint8 *focused = focus ? g_new(guint8, profile->function_count) : NULL;
 	g_autoptr(GString) text = g_string_new(NULL);
-	Tree tree = { profile, view, focused };
+	g_autofree guint32 *items = g_new(guint32, profile->location_count);
+	Tree tree = { profile, view, focused, items };
 
+	for (guint i = 0; i < profile->location_count; i++)
+		items[i] = profile->locations[i].function->index;
 	for (guint i = 0; focused && i < profile->function_count; i++)
 		focused[i] = g_regex_match(focus, profile->functions[i]->name, 0, NULL);
 	if (!view->no_header)

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "libop/base/error.h"
-#include "libop/base/text.h"
 #include "libop/samples/session.h"
 #include "pp/output.h"
+#include "pp/text.h"
 
 #define HOME "\033[H"
 #define CLEAR_LINE "\033[K"

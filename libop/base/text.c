@@ -21,6 +21,12 @@ void op_text_append(GString *out, const char *name, const char *also)
 	const char *run = name;
 
 	while (*name) {
+		/* Reports print megabytes of names, nearly all of them plain. */
+		while (!also && *name >= ' ' && *name <= '~')
+			name++;
+		if (!*name)
+			break;
+
 		gsize length = also && strchr(also, *name) ? 0 : printable_length(name);
 
 		if (length == 0) {

@@ -23,7 +23,6 @@ struct OpReader {
 	gboolean found_block;
 	guint32 claimed_version;
 	OpDamage damage;
-	ZSTD_DCtx *decompressor;
 	GByteArray *stored;
 	GByteArray *sections[OP_SECTIONS];
 	OpDecoder *decoder;
@@ -56,7 +55,6 @@ OpReader *op_reader_open(const char *directory, GError **error)
 	reader->names = g_ptr_array_new_with_free_func(g_free);
 	reader->to = G_MAXUINT64;
 	reader->scan.fd = -1;
-	reader->decompressor = ZSTD_createDCtx();
 	reader->stored = g_byte_array_new();
 	for (guint i = 0; i < OP_SECTIONS; i++)
 		reader->sections[i] = g_byte_array_new();
@@ -77,7 +75,6 @@ void op_reader_free(OpReader *reader)
 	op_fd_close(&reader->scan.fd);
 	g_free(reader->path);
 	g_ptr_array_unref(reader->names);
-	ZSTD_freeDCtx(reader->decompressor);
 	g_byte_array_unref(reader->stored);
 	for (guint i = 0; i < OP_SECTIONS; i++)
 		g_byte_array_unref(reader->sections[i]);
@@ -126,6 +123,21 @@ void op_reader_skip_samples(OpReader *reader)
 	reader->skips_samples = TRUE;
 }
 
+static void free_decompressor(void *context)
+{
+	ZSTD_freeDCtx(context);
+}
+
+/* A thread's readers share one. Making it asks for the CPU's features, which traps in a guest. */
+static ZSTD_DCtx *decompressor(void)
+{
+	static GPrivate context = G_PRIVATE_INIT(free_decompressor);
+
+	if (!g_private_get(&context))
+		g_private_set(&context, ZSTD_createDCtx());
+	return g_private_get(&context);
+}
+
 /* Gives a cursor that has overrun if the section is damaged. */
 static gboolean load_section(OpReader *reader, guint section, OpBytes *bytes, GError **error)
 {
@@ -140,7 +152,7 @@ static gboolean load_section(OpReader *reader, guint section, OpBytes *bytes, GE
 	if (op_format_checksum(stored->data, stored->len) != header->checksum)
 		return TRUE;
 	g_byte_array_set_size(plain, header->size);
-	if (ZSTD_decompressDCtx(reader->decompressor, plain->data, plain->len, stored->data,
+	if (ZSTD_decompressDCtx(decompressor(), plain->data, plain->len, stored->data,
 	                        stored->len) == plain->len)
 		*bytes = op_bytes(plain->data, plain->len, FALSE);
 	return TRUE;

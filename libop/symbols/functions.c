@@ -136,12 +136,23 @@ static gboolean ends_before(OpFunctions *functions, const OpRange *label, guint6
 	       end <= address;
 }
 
+/* Bounds from analysis of the code may hold functions that a table lists. */
+static gboolean is_listed(OpFunctions *functions, guint64 address, guint64 start, guint64 end)
+{
+	guint64 listed_start, listed_end;
+
+	return op_unwinder_listed_function(functions->unwinder, address, &listed_start,
+	                                   &listed_end) &&
+	       listed_start == start && listed_end == end;
+}
+
 static OpRange find_unsized(OpFunctions *functions, const OpRange *section, guint64 address)
 {
+	op_unwinder_keep_reads(functions->unwinder);
+
 	OpRange found = gap_at(functions->table.symbols, section, address);
 	const OpRange *label = label_of(functions->table.symbols, &found);
-	/* In a table that has the static functions too, a label says more than analysis of the
-	 * code. */
+	/* Where the table has static functions too, a label says more than analysis of the code. */
 	gboolean is_trusted = label && section && !(label->flags & OP_SYMBOL_DYNAMIC) &&
 	                      !ends_before(functions, label, address);
 	guint64 start, end;
@@ -152,6 +163,8 @@ static OpRange find_unsized(OpFunctions *functions, const OpRange *section, guin
 			label = NULL;
 		found.start = MAX(found.start, start);
 		found.end = MIN(found.end, end);
+		if (section && is_listed(functions, address, start, end))
+			found.flags = OP_SYMBOL_SOLID;
 	} else if (!is_trusted) {
 		/* Stripped functions may lie between the label and the address. */
 		label = label && label->start == address ? label : NULL;
@@ -159,7 +172,7 @@ static OpRange find_unsized(OpFunctions *functions, const OpRange *section, guin
 	}
 	if (label) {
 		found.name = label->name;
-		found.flags = label->flags;
+		found.flags |= label->flags;
 	} else {
 		g_autofree char *name = op_unwinder_function_name(functions->unwinder, address);
 
@@ -176,9 +189,17 @@ OpRange op_functions_find(OpFunctions *functions, guint64 address)
 
 	if (section && op_section_is_plt(section->name))
 		return find_stub(functions, section, address);
-	if (symbol)
-		return *op_best_alias(functions->table.symbols, symbol);
-	return find_unsized(functions, section, address);
+	if (!symbol)
+		return find_unsized(functions, section, address);
+
+	const GArray *symbols = functions->table.symbols;
+	OpRange found = *op_best_alias(symbols, symbol);
+	gboolean is_last = symbol == op_ranges_at(symbols, symbols->len - 1);
+
+	if (section && section->start <= found.start && found.end <= section->end &&
+	    (is_last || symbol[1].start >= found.end))
+		found.flags |= OP_SYMBOL_SOLID;
+	return found;
 }
 
 /* Where the unconditional jump that ends `wrapper` goes, or 0. */

@@ -15,8 +15,7 @@ void op_functions_free(OpFunctions *functions);
 /* Gives the names of the vDSO's exports to the unnamed functions that they jump to. */
 void op_functions_follow_vdso(OpFunctions *functions);
 
-/* The function at `address`. Its name is NULL if it has none; it is empty if its bounds are
- * unknown. */
+/* The function at `address`: without a name if it has none, and empty if its bounds are unknown. */
 OpRange op_functions_find(OpFunctions *functions, guint64 address);
 
 /* NULL if the image has no file. */

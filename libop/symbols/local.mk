@@ -1,4 +1,5 @@
-SYMBOL_LIBS = -lbfd -liberty $(LZMA_LIBS) $(DEFLATE_LIBS)
+# The shared libbfd is private to one release of binutils, and loading it slows a short report.
+SYMBOL_LIBS = -l:libbfd.a $(SFRAME_LIBS) -liberty $(ZSTD_LIBS) $(ZLIB_LIBS) $(LZMA_LIBS) $(DEFLATE_LIBS)
 
 libopreport_a_SOURCES += \
 	libop/symbols/alias.c libop/symbols/alias.h \

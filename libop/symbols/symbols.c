@@ -8,6 +8,8 @@
 #include "libop/symbols/locate.h"
 
 #define ANON_ADDRESS_MASK (((guint64)1 << OP_ANON_VERSION_SHIFT) - 1)
+#define CODE_PER_SHORTCUT 512
+#define MAX_SHORTCUTS 32768
 
 struct OpSymbolizer {
 	OpLocator *locator;
@@ -31,6 +33,8 @@ struct OpSymbols {
 	gboolean tried_code, tried_lines_file;
 	OpFunctions *functions;
 	OpLines *lines;
+	const OpSymbol **shortcuts; /* by address: the solid function last found near it */
+	guint shortcut_count;
 	guint64 base; /* the address of offset 0 in a kernel's file */
 };
 
@@ -78,6 +82,7 @@ static void free_symbols(gpointer data)
 	op_image_free(symbols->code);
 	g_array_unref(symbols->recorded);
 	g_hash_table_unref(symbols->known);
+	g_free(symbols->shortcuts);
 	g_free(symbols->absence);
 	g_free(symbols);
 }
@@ -152,6 +157,9 @@ OpFunctions *op_symbols_functions(OpSymbols *symbols)
 	symbols->functions =
 		op_functions_new(symbols->code, symbols->names_file,
 	                         op_locator_root(symbolizer->locator), symbolizer->strings);
+	symbols->shortcut_count =
+		MIN(op_image_size(symbols->code) / CODE_PER_SHORTCUT + 1, MAX_SHORTCUTS);
+	symbols->shortcuts = g_new0(const OpSymbol *, symbols->shortcut_count);
 	if (is_vdso(symbols))
 		op_functions_follow_vdso(symbols->functions);
 	return symbols->functions;
@@ -271,9 +279,18 @@ const OpSymbol *op_symbols_lookup_address(OpSymbols *symbols, guint64 address)
 	if (!op_symbols_functions(symbols))
 		return &symbols->whole;
 
-	OpRange function = op_functions_find(symbols->functions, address);
+	const OpSymbol **shortcut =
+		&symbols->shortcuts[address / CODE_PER_SHORTCUT % symbols->shortcut_count];
 
-	return intern(symbols, &function, FALSE);
+	if (*shortcut && address - (*shortcut)->address < (*shortcut)->size)
+		return *shortcut;
+
+	OpRange function = op_functions_find(symbols->functions, address);
+	const OpSymbol *symbol = intern(symbols, &function, FALSE);
+
+	if (function.flags & OP_SYMBOL_SOLID)
+		*shortcut = symbol;
+	return symbol;
 }
 
 const OpSymbol *op_symbols_lookup(OpSymbols *symbols, guint64 offset)

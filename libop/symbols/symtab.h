@@ -9,6 +9,7 @@ typedef enum {
 	OP_SYMBOL_DYNAMIC = 1 << 2,    /* from a table that leaves out static functions */
 	OP_SYMBOL_COMPRESSED = 1 << 3, /* Thumb code */
 	OP_SYMBOL_DATA = 1 << 4,       /* for the operands in a listing */
+	OP_SYMBOL_SOLID = 1 << 5,      /* from op_functions_find(): all its addresses give it */
 } OpSymbolFlags;
 
 typedef struct {

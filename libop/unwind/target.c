@@ -2,6 +2,7 @@
 
 #define BLOCK_SIZE 4096
 #define BLOCKS 8
+#define KEPT_BLOCKS 2048
 #define MAX_DYNAMIC 8192 /* bytes of the dynamic section that are looked at */
 
 typedef struct {
@@ -23,6 +24,7 @@ struct OpTarget {
 	gboolean looked_for_debug_file;
 	GArray *opened;        /* Opened */
 	Block *blocks[BLOCKS]; /* the latest used comes first */
+	Block **kept;          /* by offset; in their place after op_target_keep_reads() */
 };
 
 OpTarget *op_target_new(OpImage *image, const char *root)
@@ -46,6 +48,9 @@ void op_target_free(OpTarget *target)
 	}
 	for (guint i = 0; i < BLOCKS; i++)
 		g_free(target->blocks[i]);
+	for (guint i = 0; target->kept && i < KEPT_BLOCKS; i++)
+		g_free(target->kept[i]);
+	g_free(target->kept);
 	g_array_unref(target->opened);
 	op_image_free(target->debug_file);
 	g_free(target->root);
@@ -120,20 +125,38 @@ gboolean op_target_code_range(const OpTarget *target, guint64 address, guint64 *
 	return address < *end;
 }
 
+void op_target_keep_reads(OpTarget *target)
+{
+	if (!target->kept)
+		target->kept = g_new0(Block *, KEPT_BLOCKS);
+}
+
+/* `block` is NULL or one to reuse. */
+static Block *load_block(const OpTarget *target, Block *block, guint64 offset)
+{
+	if (block && block->offset == offset)
+		return block;
+	block = block ? block : g_new(Block, 1);
+	block->offset = offset;
+	block->size = op_image_read(target->image, offset, block->data, BLOCK_SIZE);
+	return block;
+}
+
 static const Block *find_block(OpTarget *target, guint64 offset)
 {
 	Block **blocks = target->blocks;
 	guint i = 0;
 
+	if (target->kept) {
+		Block **place = &target->kept[offset / BLOCK_SIZE % KEPT_BLOCKS];
+
+		return *place = load_block(target, *place, offset);
+	}
 	while (i < BLOCKS - 1 && blocks[i] && blocks[i]->offset != offset)
 		i++;
 
-	Block *block = blocks[i] ? blocks[i] : g_new(Block, 1);
+	Block *block = load_block(target, blocks[i], offset);
 
-	if (!blocks[i] || block->offset != offset) {
-		block->offset = offset;
-		block->size = op_image_read(target->image, offset, block->data, BLOCK_SIZE);
-	}
 	for (; i > 0; i--)
 		blocks[i] = blocks[i - 1];
 	return blocks[0] = block;

@@ -5,4 +5,5 @@
 
 OpTarget *op_target_new(OpImage *image, const char *root);
 void op_target_free(OpTarget *target);
+void op_target_keep_reads(OpTarget *target);
 gsize op_target_size(const OpTarget *target);

@@ -35,6 +35,11 @@ void op_unwinder_free(OpUnwinder *unwinder)
 	g_free(unwinder);
 }
 
+void op_unwinder_keep_reads(OpUnwinder *unwinder)
+{
+	op_target_keep_reads(unwinder->target);
+}
+
 static void add_row(const Request *request, guint64 offset, const struct opw_rule *rule)
 {
 	GArray *rows = request->rows;

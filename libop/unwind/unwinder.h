@@ -22,6 +22,9 @@ OpUnwinder *op_unwinder_new(OpImage *image, const char *root);
 void op_unwinder_free(OpUnwinder *unwinder);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpUnwinder, op_unwinder_free)
 
+/* For many scattered look-ups: keeps up to 8 MiB of the file, beyond op_unwinder_size(). */
+void op_unwinder_keep_reads(OpUnwinder *unwinder);
+
 /*
  * Appends rows (OpRuleRow) that cover the file offsets [start, end) without gaps, the first at
  * `start`. Callers are looked up at the return address minus 1, so the OPW_RULE_SIGNAL of a

@@ -1,8 +1,8 @@
 #include "pp/annotate/annotate.h"
 
-#include "libop/base/text.h"
 #include "pp/output.h"
 #include "pp/set.h"
+#include "pp/text.h"
 
 #define COLUMN_WIDTH 16
 
@@ -126,8 +126,8 @@ static void add_rows(OpAnnotation *annotation)
 	for (guint i = 0; i < profile->location_count; i++)
 		files[i] = g_intern_string(profile->locations[i].file);
 	for (guint32 row = 0; row < profile->row_count; row++) {
-		for (guint32 node = profile->rows[row].node; node != OP_NO_NODE;
-		     node = profile->nodes[node].parent) {
+		for (guint32 node = op_profile_row_with_stack(profile, row)->node;
+		     node != OP_NO_NODE; node = profile->nodes[node].parent) {
 			guint32 index = profile->nodes[node].location;
 
 			add_frame(annotation, &places, row, index, files[index]);

@@ -4,6 +4,7 @@
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
 #include "pp/annotate/annotate.h"
+#include "pp/heap.h"
 #include "pp/output.h"
 
 static OpAnnotateOptions chosen;
@@ -148,6 +149,9 @@ int main(int argc, char **argv)
 			   "parse_header ./server",
 		.options = options,
 	};
+
+	op_heap_prepare();
+
 	g_autofree char *command_line = g_strjoinv(" ", argv);
 	g_auto(GStrv) words = op_cli_parse(&command, argc, argv);
 	g_autofree char *params = objdump_params ? g_strjoinv(" ", objdump_params) : NULL;

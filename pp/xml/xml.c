@@ -1,7 +1,7 @@
 /* opreport -X: OProfile's schema 3.1, down to its spacing, which parsers have come to expect. */
-#include "libop/base/text.h"
 #include "pp/listing.h"
 #include "pp/output.h"
+#include "pp/xml/markup.h"
 
 #define NO_ID G_MAXUINT32
 #define MAX_CODE_BYTES (1 << 24) /* a symbol's size is foreign data */
@@ -29,132 +29,6 @@ typedef enum {
 	LEVEL_IMAGE,
 } Level;
 
-static void attribute(Xml *xml, const char *name, const char *value)
-{
-	g_autofree char *harmless = op_text(value);
-	g_autofree char *escaped = g_markup_escape_text(harmless, -1);
-
-	g_string_append_printf(xml->text, " %s=\"%s\"", name, escaped);
-}
-
-static void number_attribute(Xml *xml, const char *name, guint64 value)
-{
-	g_string_append_printf(xml->text, " %s=\"%" G_GUINT64_FORMAT "\"", name, value);
-}
-
-static void address_attribute(Xml *xml, const char *name, guint64 value)
-{
-	g_string_append_printf(xml->text, "  %s=\"%0*" G_GINT64_MODIFIER "x\"", name,
-	                       value > G_MAXUINT32 ? 16 : 8, value);
-}
-
-static void list_attribute(Xml *xml, const char *name, GStrv values)
-{
-	g_autofree char *list = values ? g_strjoinv(",", values) : NULL;
-
-	if (list)
-		attribute(xml, name, list);
-}
-
-static void put(Xml *xml, const char *markup)
-{
-	g_string_append(xml->text, markup);
-}
-
-static void write_options(Xml *xml)
-{
-	static const char *const merges[] = { "cpu", "lib", "tid", "tgid", "unitmask" };
-	const OpQuery *query = xml->profile->query;
-	const char *merged[G_N_ELEMENTS(merges) + 1] = { NULL };
-
-	for (gsize i = 0, count = 0; i < G_N_ELEMENTS(merges); i++) {
-		if (query->merge & 1U << i)
-			merged[count++] = merges[i];
-	}
-	put(xml, "<options ");
-	if (*query->text)
-		attribute(xml, "session", query->text);
-	put(xml, xml->view->debug_info ? " debuginfo=\"true\"" : "");
-	put(xml, xml->view->details ? " details=\"true\"" : "");
-	put(xml, query->exclude_dependent ? " excludedependent=\"true\"" : "");
-	list_attribute(xml, "excludesymbols", query->exclude_symbols);
-	list_attribute(xml, "includesymbols", query->include_symbols);
-	list_attribute(xml, "imagepath", query->image_path);
-	list_attribute(xml, "merge", query->merge ? (GStrv)merged : NULL);
-	put(xml, "/>\n");
-}
-
-static void write_setup(Xml *xml)
-{
-	const OpProfile *profile = xml->profile;
-
-	put(xml, "<setup>\n");
-	for (guint event = 0; event < profile->event_count; event++) {
-		if (profile->event_count == 1 && profile->events[event].is_timer) {
-			put(xml, "<timersetup  rtcinterrupts=\"0\"/>\n");
-			break;
-		}
-		put(xml, "<eventsetup ");
-		number_attribute(xml, "id", event);
-		attribute(xml, "eventname", profile->events[event].name);
-		number_attribute(xml, "unitmask", profile->events[event].unit_mask);
-		number_attribute(xml, "setupcount", op_profile_event_count(profile, event));
-		put(xml, "/>\n");
-	}
-	put(xml, "</setup>\n");
-}
-
-static void write_classes(Xml *xml)
-{
-	if (xml->columns->count == 1)
-		return;
-	put(xml, "<classes>\n");
-	for (guint i = 0; i < xml->columns->count; i++) {
-		const OpColumn *column = &xml->columns->items[i];
-
-		g_string_append_printf(xml->text, "<class  name=\"c%u\"", i);
-		if (column->cpu != OP_ANY)
-			number_attribute(xml, "cpu", column->cpu);
-		if (xml->profile->event_count > 1)
-			number_attribute(xml, "event", column->event);
-		if (column->state != OP_STATE_ANY)
-			attribute(xml, "state",
-			          column->state == OP_STATE_SLEEPING ? "sleeping" : "runnable");
-		put(xml, "/>\n");
-	}
-	put(xml, "</classes>\n");
-}
-
-static void write_heading(Xml *xml)
-{
-	const OpRunInfo *run = xml->profile->sides[OP_SIDE_NEW].runs->pdata[0];
-	g_autofree char *type = g_strdup(run->cpu_type);
-	char *slash = strchr(type, '/');
-	guint cpus = 0;
-
-	for (guint i = 0; i < xml->columns->count; i++) {
-		if (xml->columns->items[i].cpu != OP_ANY)
-			cpus = MAX(cpus, xml->columns->items[i].cpu + 1);
-	}
-	if (slash)
-		*slash = '\0';
-	put(xml, "<?xml version=\"1.0\" ?>\n<profile  schemaversion=\"3.1\"");
-	attribute(xml, "cputype", type);
-	put(xml, "\n");
-	attribute(xml, "processor", slash ? slash + 1 : type);
-	if (cpus)
-		g_string_append_printf(xml->text, "\n separatedcpus=\"%u\"", cpus);
-	g_string_append_printf(xml->text, "\n mhz=\"%g\"\n", run->cpu_khz / 1000.0);
-
-	g_autofree char *title = g_strconcat(xml->view->title, " ", NULL);
-	attribute(xml, "title", title);
-	put(xml, ">\n");
-	write_options(xml);
-	write_setup(xml);
-	write_classes(xml);
-	put(xml, "\n");
-}
-
 static void write_counts(Xml *xml, const OpAmount *amounts, gboolean is_detail)
 {
 	for (guint i = 0; i < xml->columns->count; i++) {
@@ -163,9 +37,10 @@ static void write_counts(Xml *xml, const OpAmount *amounts, gboolean is_detail)
 		if (xml->columns->count > 1)
 			g_string_append_printf(xml->text, "<count  class=\"c%u\">", i);
 		else
-			put(xml, is_detail ? "<count  class=\"\">" : "<count>");
-		g_string_append_printf(xml->text, "\n%" G_GUINT64_FORMAT "</count>\n",
-		                       amounts[i].count);
+			op_append(xml->text, is_detail ? "<count  class=\"\">" : "<count>");
+		op_append(xml->text, "\n");
+		op_append_count(xml->text, amounts[i].count);
+		op_append(xml->text, "</count>\n");
 	}
 }
 
@@ -201,32 +76,32 @@ static void write_relatives(Xml *xml, const OpLine *line, OpRelation relation, c
 	for (guint i = 0; i < xml->related->len; i++) {
 		const OpLine *relative = line_at(xml->related, i);
 
-		g_string_append_printf(xml->text, "<symbol  idref=\"%u\"%s>\n",
-		                       id_of(xml, relative),
-		                       relative->is_self ? " self=\"true\"" : "");
+		op_append(xml->text, "<symbol ");
+		op_xml_number(xml->text, "idref", id_of(xml, relative));
+		op_append(xml->text, relative->is_self ? " self=\"true\">\n" : ">\n");
 		write_counts(xml, relative->amounts, FALSE);
-		put(xml, "</symbol>\n");
+		op_append(xml->text, "</symbol>\n");
 	}
 	g_string_append_printf(xml->text, "</%s>\n", element);
 }
 
 static void write_symbol(Xml *xml, const OpLine *line)
 {
-	put(xml, "<symbol ");
-	number_attribute(xml, "idref", id_of(xml, line));
+	op_append(xml->text, "<symbol ");
+	op_xml_number(xml->text, "idref", id_of(xml, line));
 	if (xml->view->details) {
 		op_listing_related(xml->listing, line, OP_RELATION_ADDRESSES, xml->related);
-		number_attribute(xml, "detaillo", xml->details);
+		op_xml_number(xml->text, "detaillo", xml->details);
 		xml->details += xml->related->len;
-		number_attribute(xml, "detailhi", xml->details - 1);
+		op_xml_number(xml->text, "detailhi", xml->details - 1);
 	}
-	put(xml, ">\n");
+	op_append(xml->text, ">\n");
 	if (xml->view->call_graph) {
 		write_relatives(xml, line, OP_RELATION_CALLERS, "callers");
 		write_relatives(xml, line, OP_RELATION_CALLEES, "callees");
 	}
 	write_counts(xml, line->amounts, FALSE);
-	put(xml, "</symbol>\n");
+	op_append(xml->text, "</symbol>\n");
 	op_flush_text(xml->text, xml->out);
 }
 
@@ -275,14 +150,14 @@ static void write_images(Xml *xml, guint first, guint last)
 
 		end = end_of(xml, first, LEVEL_IMAGE);
 		if (is_module) {
-			put(xml, "<module ");
-			attribute(xml, "name", line->image->info.path);
-			put(xml, ">\n");
+			op_append(xml->text, "<module ");
+			op_xml_attribute(xml->text, "name", line->image->info.path);
+			op_append(xml->text, ">\n");
 		}
 		write_sum(xml, first, end);
 		for (guint i = first; i < end; i++)
 			write_symbol(xml, line_at(xml->lines, i));
-		put(xml, is_module ? "</module>\n" : "");
+		op_append(xml->text, is_module ? "</module>\n" : "");
 	}
 }
 
@@ -295,7 +170,7 @@ static void write_threads(Xml *xml, guint first, guint last)
 		                       line_at(xml->lines, first)->group->tid);
 		write_sum(xml, first, end);
 		write_images(xml, first, end);
-		put(xml, "</thread>\n");
+		op_append(xml->text, "</thread>\n");
 	}
 }
 
@@ -305,40 +180,40 @@ static void write_applications(Xml *xml)
 		const OpLine *line = line_at(xml->lines, first);
 
 		end = end_of(xml, first, LEVEL_APPLICATION);
-		put(xml, xml->by_thread ? "<process " : "<binary ");
+		op_append(xml->text, xml->by_thread ? "<process " : "<binary ");
 		if (xml->by_thread)
-			number_attribute(xml, "pid", line->group->pid);
-		attribute(xml, "name", line->application->info.path);
-		put(xml, ">\n");
+			op_xml_number(xml->text, "pid", line->group->pid);
+		op_xml_attribute(xml->text, "name", line->application->info.path);
+		op_append(xml->text, ">\n");
 		(xml->by_thread ? write_threads : write_images)(xml, first, end);
-		put(xml, xml->by_thread ? "</process>\n" : "</binary>\n");
+		op_append(xml->text, xml->by_thread ? "</process>\n" : "</binary>\n");
 	}
 }
 
 static void write_symbol_table(Xml *xml)
 {
-	put(xml, "<symboltable>\n");
+	op_append(xml->text, "<symboltable>\n");
 	for (guint id = 0; id < xml->symbols->len; id++) {
 		const OpLine *line = line_at(xml->symbols, id);
 
 		g_string_append_printf(xml->text, "<symboldata  id=\"%u\" ", id);
-		attribute(xml, "name", line->function->name);
+		op_xml_attribute(xml->text, "name", line->function->name);
 		if (xml->view->debug_info && line->file) {
-			attribute(xml, "file", line->file);
-			number_attribute(xml, "line", line->line);
+			op_xml_attribute(xml->text, "file", line->file);
+			op_xml_number(xml->text, "line", line->line);
 		}
-		address_attribute(xml, "startingaddr", line->address);
-		put(xml, line->function->is_inlined ? " inlined=\"true\"/>\n" : "/>\n");
+		op_xml_address(xml->text, "startingaddr", line->address);
+		op_append(xml->text, line->function->is_inlined ? " inlined=\"true\"/>\n" : "/>\n");
 		op_flush_text(xml->text, xml->out);
 	}
-	put(xml, "</symboltable>\n");
+	op_append(xml->text, "</symboltable>\n");
 }
 
 static void write_detail_table(Xml *xml)
 {
 	guint detail = 0;
 
-	put(xml, "<detailtable>\n");
+	op_append(xml->text, "<detailtable>\n");
 	for (guint id = 0; id < xml->lines->len; id++) {
 		const OpLine *symbol = line_at(xml->lines, id);
 
@@ -347,20 +222,21 @@ static void write_detail_table(Xml *xml)
 		for (guint i = 0; i < xml->related->len; i++) {
 			const OpLine *line = line_at(xml->related, i);
 
-			g_string_append_printf(xml->text, "<detaildata  id=\"%u\"", detail++);
-			address_attribute(xml, "vmaoffset", line->address);
+			op_append(xml->text, "<detaildata ");
+			op_xml_number(xml->text, "id", detail++);
+			op_xml_address(xml->text, "vmaoffset", line->address);
 			if (line->file)
-				number_attribute(xml, "line", line->line);
+				op_xml_number(xml->text, "line", line->line);
 			if (line->file && g_strcmp0(line->file, symbol->file) != 0)
-				attribute(xml, "file", line->file);
-			put(xml, ">\n");
+				op_xml_attribute(xml->text, "file", line->file);
+			op_append(xml->text, ">\n");
 			write_counts(xml, line->amounts, TRUE);
-			put(xml, "</detaildata>\n");
+			op_append(xml->text, "</detaildata>\n");
 		}
-		put(xml, "</symboldetails>\n");
+		op_append(xml->text, "</symboldetails>\n");
 		op_flush_text(xml->text, xml->out);
 	}
-	put(xml, "</detailtable>\n");
+	op_append(xml->text, "</detailtable>\n");
 }
 
 static void write_code(Xml *xml, guint id, const OpFunction *function)
@@ -377,11 +253,13 @@ static void write_code(Xml *xml, guint id, const OpFunction *function)
 	g_autofree guint8 *code = g_malloc(function->symbol->size);
 	gsize size = op_image_read(image, offset, code, function->symbol->size);
 	g_string_append_printf(xml->text, "<bytes  id=\"%u\">\n", id);
+
+	char *hex = op_extend(xml->text, 2 * size);
 	for (gsize i = 0; i < size; i++) {
-		g_string_append_c(xml->text, digits[code[i] >> 4]);
-		g_string_append_c(xml->text, digits[code[i] & 0xf]);
+		hex[2 * i] = digits[code[i] >> 4];
+		hex[2 * i + 1] = digits[code[i] & 0xf];
 	}
-	put(xml, "</bytes>\n");
+	op_append(xml->text, "</bytes>\n");
 	op_flush_text(xml->text, xml->out);
 }
 
@@ -434,17 +312,17 @@ static gboolean write_xml(const OpProfile *profile, const OpView *view, FILE *ou
 	g_array_sort_with_data(lines, compare_nesting, &xml);
 	for (guint i = 0; i < lines->len; i++)
 		id_of(&xml, line_at(lines, i));
-	write_heading(&xml);
+	op_xml_heading(text, columns, view);
 	write_applications(&xml);
 	write_symbol_table(&xml);
 	if (view->details) {
 		write_detail_table(&xml);
-		put(&xml, "<bytestable>\n");
+		op_append(text, "<bytestable>\n");
 		for (guint id = 0; id < lines->len; id++)
 			write_code(&xml, id, line_at(lines, id)->function);
-		put(&xml, "</bytestable>\n");
+		op_append(text, "</bytestable>\n");
 	}
-	put(&xml, "</profile>\n");
+	op_append(text, "</profile>\n");
 	op_flush_text(text, out);
 	return TRUE;
 }
