@@ -22,7 +22,7 @@ bench-oracle: oracle
 
 TESTS += tests/system/test_import_core.py tests/system/test_meta.py \
 	tests/system/test_oracle.py
-EXTRA_DIST += tests/programs/board-work.c tests/programs/dump-core.c
+EXTRA_DIST += tests/programs/board-work.c tests/programs/dump-core.c tests/programs/dump-kernel.c
 
 GUESTS = armhf mipsel arm64 amd64
 .PHONY: check-guests bench-guests

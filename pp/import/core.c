@@ -3,19 +3,15 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
-#include "libop/symbols/symbols.h"
 #include "pp/import/core-code.h"
-
-#define LARGEST_KERNEL_STACK (1 << 20)
+#include "pp/import/core-kernel.h"
 
 /* What the cores of one import share, so that a thousand of one program cost one analysis. */
 typedef struct {
 	OpRuleTable *rules;
 	GHashTable *codes;
-	GHashTable *used; /* the codes that samples have named */
-	OpCode *kernel;
-	guint64 text_start; /* the kernel's offsets count from here */
-	guint64 stack_size; /* of its threads, or 0 */
+	GHashTable *used;     /* the codes that samples have named */
+	OpCoreKernel *kernel; /* or NULL */
 } Shared;
 
 typedef struct {
@@ -32,7 +28,7 @@ static void free_shared(void *data)
 {
 	Shared *shared = data;
 
-	g_clear_pointer(&shared->kernel, op_code_unref);
+	g_clear_pointer(&shared->kernel, op_core_kernel_free);
 	g_hash_table_unref(shared->used);
 	g_hash_table_unref(shared->codes);
 	op_rule_table_free(shared->rules);
@@ -54,42 +50,11 @@ static Shared *shared_of(OpImport *import)
 	return shared;
 }
 
-/* Linux aligns each thread's stack to its size, which is that of the first one. */
-static guint64 kernel_stack_size(const OpImage *image)
-{
-	GElf_Sym start, end;
-	guint64 size = 0;
-
-	if (op_image_find_symbol(image, "__start_init_task", &start) &&
-	    op_image_find_symbol(image, "__end_init_task", &end))
-		size = end.st_value - start.st_value;
-	else if (op_image_find_symbol(image, "init_thread_union", &start) ||
-	         op_image_find_symbol(image, "_init_thread_union", &start))
-		size = start.st_size;
-	return size <= LARGEST_KERNEL_STACK && (size & (size - 1)) == 0 ? size : 0;
-}
-
-static gboolean open_kernel(Shared *shared, const char *path, GError **error)
-{
-	g_autoptr(OpSymbolizer) symbolizer = NULL;
-	OpImage *image = shared->kernel ? NULL : op_image_open(path, error);
-	OpSymbols *symbols;
-
-	if (!image)
-		return shared->kernel != NULL;
-	shared->kernel = op_code_new(OP_IMAGE_KERNEL, path, image, NULL);
-	shared->stack_size = kernel_stack_size(image);
-	symbolizer = op_symbolizer_new(&(OpSymbolOptions){ .vmlinux = path });
-	symbols = op_symbolizer_get(symbolizer, op_code_info(shared->kernel));
-	shared->text_start = op_symbols_address(symbols, 0);
-	return TRUE;
-}
-
 /* Beside --vmlinux, a core is still a process's if it says so and no thread is in that file. */
 static gboolean map_kernel(Importer *importer, GError **error)
 {
 	const OpCore *core = importer->code.core;
-	OpCode *kernel = importer->shared->kernel;
+	OpCode *kernel = importer->shared->kernel->code;
 	gboolean fits = op_image_arch(kernel->image) == core->arch &&
 	                op_image_is_big_endian(kernel->image) == core->big_endian;
 
@@ -101,8 +66,15 @@ static gboolean map_kernel(Importer *importer, GError **error)
 	op_core_map_file(&importer->code, kernel, core->kernel_slide);
 	for (guint i = 0; i < core->threads->len; i++) {
 		guint64 pc = g_array_index(core->threads, OpCoreThread, i).cursor.pc;
+		const OpMapping *mapping = op_space_find(importer->code.space, pc);
 
-		importer->is_kernel |= op_space_find(importer->code.space, pc) != NULL;
+		if (mapping && op_core_kernel_differs(core, mapping, pc))
+			return op_fail(
+				error,
+				"its code is not that of %s. That is another build, or KASLR "
+				"has moved the kernel: boot with nokaslr.",
+				kernel->info.path);
+		importer->is_kernel |= mapping != NULL;
 	}
 	if (importer->is_kernel) {
 		importer->code.program = kernel;
@@ -119,47 +91,44 @@ static OpPiece find_stack(const Importer *importer, const struct opw_cursor *cur
 	const struct opw_abi *abi = &importer->code.core->arch->abi;
 	guint64 inside = cursor->regs[abi->sp] - abi->grows_up;
 	const OpPiece *found = op_core_piece(importer->code.core, inside);
-	guint64 size = importer->is_kernel ? importer->shared->stack_size : 0, start, end;
 
-	if (!found || !size)
-		return found ? *found : (OpPiece){ 0 };
-	start = MAX(found->address, inside - inside % size);
-	end = MIN(found->address + found->size, inside - inside % size + size);
-	if (start >= end)
+	if (!found)
 		return (OpPiece){ 0 };
-	return (OpPiece){ start, found->data + (start - found->address), end - start };
-}
-
-/* Where interrupt frames tell the mode, the architecture gives it a register's number. */
-static gboolean has_left_kernel(const struct opw_arch *arch, const struct opw_cursor *cursor)
-{
-	const struct opw_trap *trap = &arch->trap;
-
-	return !trap->words && trap->user_mask && cursor->known >> trap->status & 1 &&
-	       (cursor->regs[trap->status] & trap->user_mask) == trap->user_value;
+	return importer->is_kernel ? op_core_kernel_stack(importer->shared->kernel, *found, inside)
+	                           : *found;
 }
 
 /* Goes a frame at a time, because an interrupted frame may be on another stack. */
 static enum opw_end walk(Importer *importer, struct opw_cursor cursor, guint *count)
 {
 	const OpCore *core = importer->code.core;
+	const OpCoreKernel *kernel = importer->is_kernel ? importer->shared->kernel : NULL;
 	guint depth = importer->code.import->depth;
 	OpPiece stack = { 0 };
 	OpMemory memory = { &stack, 1, core->big_endian, core->is_cut };
 	enum opw_end end = OPW_END_DEPTH_LIMIT;
 
 	while (end == OPW_END_DEPTH_LIMIT && *count <= MIN(depth, OPW_MAX_CALLERS)) {
-		if (!cursor.is_caller && has_left_kernel(core->arch, &cursor))
+		guint64 return_address = cursor.pc + core->arch->abi.call_back;
+
+		if (kernel && cursor.is_caller &&
+		    op_core_kernel_is_planted(kernel, return_address - core->kernel_slide)) {
+			importer->pcs[(*count)++] = return_address;
+			return OPW_END_IMPORTED;
+		}
+		if (!cursor.is_caller && op_core_kernel_is_left(core->arch, &cursor))
 			return OPW_END_IMPORTED;
 		if (!cursor.is_caller)
 			stack = find_stack(importer, &cursor);
-		if (!importer->is_kernel && !op_space_find(importer->code.space, cursor.pc))
-			op_core_map_dumped(
-				&importer->code,
-				cursor.pc + (cursor.is_caller ? core->arch->abi.call_back : 0),
-				cursor.is_caller);
+		if (!kernel && !op_space_find(importer->code.space, cursor.pc))
+			op_core_map_dumped(&importer->code,
+			                   cursor.is_caller ? return_address : cursor.pc,
+			                   cursor.is_caller);
 		end = op_space_walk(importer->code.space, core->arch, &cursor, &memory,
 		                    importer->pcs, count, *count + 1);
+		if (kernel &&
+		    op_core_kernel_is_entry(kernel, importer->pcs[*count - 1] - core->kernel_slide))
+			return OPW_END_IMPORTED;
 	}
 	return end == OPW_END_DEPTH_LIMIT && depth <= OPW_MAX_CALLERS ? OPW_END_DEPTH_CHOSEN : end;
 }
@@ -179,21 +148,17 @@ static guint32 number_code(Importer *importer, OpCode *code)
 
 static OpFrame place(Importer *importer, guint64 pc)
 {
-	static const OpImageInfo unknown[] = {
-		{ OP_IMAGE_UNKNOWN, .path = "[unknown]" },
-		{ OP_IMAGE_UNKNOWN_KERNEL, .path = "no-vmlinux" },
-	};
+	static const OpImageInfo unknown = { OP_IMAGE_UNKNOWN, .path = "[unknown]" };
 	const OpMapping *mapping = op_space_find(importer->code.space, pc);
 	OpFrame frame = { 0 };
 
 	if (!mapping)
-		return (OpFrame){ 0, op_writer_image(importer->writer,
-			                             &unknown[importer->is_kernel]) };
+		return (OpFrame){ 0, op_writer_image(importer->writer, &unknown) };
 	frame.image = number_code(importer, mapping->code);
 	frame.offset = op_mapping_offset(mapping, pc);
 	if (importer->is_kernel) {
 		op_image_offset_to_address(mapping->code->image, frame.offset, &frame.offset);
-		frame.offset -= importer->shared->text_start;
+		frame.offset -= op_symbols_address(importer->shared->kernel->symbols, 0);
 	}
 	return frame;
 }
@@ -214,6 +179,12 @@ static void add_thread(Importer *importer, const OpCoreThread *thread)
 	guint count = 0;
 
 	sample.end = walk(importer, thread->cursor, &count);
+	if (importer->is_kernel && sample.end == OPW_END_STACK_UNREADABLE &&
+	    !op_core_segment(core,
+	                     thread->cursor.regs[core->arch->abi.sp] - core->arch->abi.grows_up))
+		op_cli_warn("%s holds no memory at a thread's stack pointer. Its segments need "
+		            "virtual addresses, as those of gdb's gcore have.",
+		            op_image_path(core->image));
 	for (guint i = 0; i < count; i++)
 		importer->frames[i] = place(importer, importer->pcs[i]);
 	op_writer_add(importer->writer, &sample, importer->frames, count);
@@ -252,9 +223,11 @@ static gboolean write_run(Importer *importer, OpImport *import, GError **error)
 static gboolean map_code(Importer *importer, GError **error)
 {
 	const char *vmlinux = importer->code.import->vmlinux;
+	Shared *shared = importer->shared;
 
-	if (vmlinux &&
-	    !(open_kernel(importer->shared, vmlinux, error) && map_kernel(importer, error)))
+	if (vmlinux && !shared->kernel)
+		shared->kernel = op_core_kernel_open(vmlinux, error);
+	if (vmlinux && !(shared->kernel && map_kernel(importer, error)))
 		return FALSE;
 	if (importer->code.program)
 		return TRUE;

@@ -22,6 +22,8 @@ def allow_cores():
 
 
 class Cores(opwalk.Case):
+    source = "dump-core.c"
+
     def need(self, *tools):
         for tool in tools:
             if not shutil.which(tool):
@@ -29,7 +31,7 @@ class Cores(opwalk.Case):
 
     def build(self, *flags, compiler="gcc"):
         self.need(compiler)
-        return self.compile("dump-core.c", "-pthread", *flags, compiler=compiler)
+        return self.compile(self.source, "-pthread", *flags, compiler=compiler, output="dump-core")
 
     def qemu_core(self, machine, *flags, argument=""):
         self.need(f"qemu-{machine}")
@@ -99,6 +101,18 @@ class Cores(opwalk.Case):
     def test_firmware(self):
         crashed, _ = self.stacks("--vmlinux=dump-core", self.qemu_core("arm", "-static"))
         self.assertRegex(re.sub(r"_\[k\]", "", crashed), f"^{CRASHED}$")
+
+    def test_kernel_stack_ends_at_its_entry_code(self):
+        self.source = "dump-kernel.c"
+        self.assertEqual(self.stacks("--vmlinux=dump-core", self.qemu_core("arm", "-static", "-marm")),
+                         ["ret_fast_syscall_[k];sys_crash_[k];crash_[k]"])
+
+    def test_kernel_of_another_build_is_refused(self):
+        self.source = "dump-kernel.c"
+        core = self.qemu_core("arm", "-static", "-marm")
+        self.build("-static", "-marm", "-O0", compiler=f"{EMULATED['arm']}-gcc")
+        self.assertIn("its code is not that of",
+                      self.run_tool("opimport", "--vmlinux=dump-core", core, status=1).stderr)
 
     def test_cut_core(self):
         core = self.qemu_core("mipsel", "-static")
