@@ -20,7 +20,9 @@ struct opw_trap {
 	u8 status;     /* the slot that tells the processor's mode */
 	u32 user_mask; /* status & user_mask == user_value in user mode */
 	u32 user_value;
-	u32 unsaved; /* registers that a system call leaves out */
+	u32 unsaved;   /* registers that a system call leaves out */
+	u32 call_mask; /* with them: instruction & call_mask == call_value for a system call */
+	u32 call_value;
 };
 
 struct opw_abi {

@@ -79,8 +79,6 @@ static gboolean load_cursor(const struct opw_arch *arch, const OpRecord *record,
 		return FALSE;
 	op_arch_load_cursor(arch, &layout,
 	                    op_bytes(regs, sizeof(regs), G_BYTE_ORDER == G_BIG_ENDIAN), cursor);
-	if (record->in_kernel)
-		cursor->known &= ~arch->trap.unsaved;
 	/* The kernel's I/O workers belong to a process but never run its code. */
 	return cursor->pc != 0 || !record->in_kernel;
 }
@@ -104,14 +102,32 @@ static void take_user_chain(OpTracker *tracker, const OpProcess *process, OpByte
 	}
 }
 
+/* The pc is after the instruction, or still on it. Any other way into the kernel saves all. */
+static gboolean may_be_in_system_call(const OpProcess *process, const struct opw_trap *trap,
+                                      guint64 pc)
+{
+	const OpMapping *mapping = op_space_find(process->space, pc);
+	guint32 words[2];
+
+	return !mapping || !mapping->code->image ||
+	       op_image_read(mapping->code->image, op_mapping_offset(mapping, pc) - sizeof(*words),
+	                     words, sizeof(words)) < sizeof(words) ||
+	       (words[0] & trap->call_mask) == trap->call_value ||
+	       (words[1] & trap->call_mask) == trap->call_value;
+}
+
 static OpHole walk_snapshot(OpTracker *tracker, OpProcess *process, const OpRecord *record,
                             struct opw_cursor *cursor, gsize room, OpStack *stack)
 {
 	const OpBytes *copy = &record->sample.stack;
-	guint64 sp = cursor->regs[op_tracker_arch(tracker, process)->abi.sp], missed = 0;
+	const struct opw_arch *arch = op_tracker_arch(tracker, process);
+	guint64 sp = cursor->regs[arch->abi.sp], missed = 0;
 	OpPiece piece = { sp, copy->at, op_bytes_left(copy) };
 	OpMemory memory = { &piece, 1, copy->big_endian, .is_cut = TRUE, .missed = &missed };
 
+	if (record->in_kernel && arch->trap.unsaved &&
+	    may_be_in_system_call(process, &arch->trap, cursor->pc))
+		cursor->known &= ~arch->trap.unsaved;
 	op_tracker_walk(tracker, process, cursor, &memory, record->time, stack);
 	if (!opw_end_is_truncated(stack->end) || missed < sp + piece.size || missed >= sp + room)
 		return (OpHole){ 0 };

@@ -8,7 +8,9 @@
 #include "kernel/arch.h"
 
 #define OPW_MIPS_ABI .sp = 29, .link = 31, .frame_regs = { 30, 16 }, .call_back = 8, .code_align = 4
-#define OPW_MIPS_TRAP .user_mask = 0x18, .user_value = 0x10, .unsaved = 0x4dffff02
+#define OPW_MIPS_TRAP                                                                              \
+	.user_mask = 0x18, .user_value = 0x10, .unsaved = 0x4dffff02, .call_mask = 0xfc00003f,     \
+	.call_value = 0xc
 
 /* Bit 0 is the pc. Asking for r26 or r27 makes the kernel warn. */
 #define OPW_MIPS_PERF                                                                              \
