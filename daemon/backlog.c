@@ -95,8 +95,9 @@ static void *run(void *data)
 		while (backlog->size > backlog->limit && !backlog->is_stopping)
 			g_cond_wait(&backlog->has_room, &backlog->lock);
 		empty_rings(backlog, op_clock(CLOCK_MONOTONIC));
+		if (backlog->entries.length)
+			eventfd_write(backlog->ready, 1);
 		g_mutex_unlock(&backlog->lock);
-		eventfd_write(backlog->ready, 1);
 	}
 	return NULL;
 }

@@ -50,6 +50,8 @@ struct OpCapture {
 	OpCaptureSetup setup;
 	gboolean follows_tasks;
 	GArray *cpus;
+	OpFd changes; /* of the CPUs */
+	guint64 changes_seen;
 	OpFd cgroup;
 	OpRings *rings;
 	OpBacklog *backlog; /* with snapshots, once no more events will be opened */
@@ -294,6 +296,8 @@ OpCapture *op_capture_new(const OpCaptureSetup *setup, GError **error)
 
 	capture->setup = *setup;
 	capture->follows_tasks = !setup->hook && op_scope_is_tree(&setup->options->scope);
+	capture->changes = op_cpus_open_changes();
+	op_cpus_may_have_changed(capture->changes, &capture->changes_seen);
 	capture->cpus = op_cpus_read(capture->follows_tasks ? "present" : "online");
 	capture->cgroup = -1;
 	capture->output.attr = op_attr_output(FALSE);
@@ -314,6 +318,7 @@ void op_capture_free(OpCapture *capture)
 	g_clear_pointer(&capture->first_ids, g_hash_table_unref);
 	g_clear_pointer(&capture->rings, op_rings_free);
 	g_array_unref(capture->cpus);
+	op_fd_close(&capture->changes);
 	op_fd_close(&capture->cgroup);
 	g_free(capture);
 }
@@ -447,21 +452,11 @@ void op_capture_harvest(OpCapture *capture, OpTally *tally)
 		g_hash_table_remove_all(capture->first_ids);
 }
 
-gboolean op_capture_is_outdated(OpCapture *capture, gboolean thorough)
+static gboolean has_stopped_pulse(OpCapture *capture)
 {
+	guint64 elapsed = op_clock(CLOCK_MONOTONIC) - capture->pulse_time;
 	GHashTableIter iter;
 	Opened *opened;
-
-	if (capture->follows_tasks)
-		return FALSE;
-	g_autoptr(GArray) online = op_cpus_read("online");
-
-	if (online->len != capture->cpus->len ||
-	    memcmp(online->data, capture->cpus->data, online->len * sizeof(guint32)) != 0)
-		return TRUE;
-	if (!thorough)
-		return FALSE;
-	guint64 elapsed = op_clock(CLOCK_MONOTONIC) - capture->pulse_time;
 
 	for (g_hash_table_iter_init(&iter, capture->opened);
 	     g_hash_table_iter_next(&iter, (void **)&opened, NULL);) {
@@ -471,4 +466,21 @@ gboolean op_capture_is_outdated(OpCapture *capture, gboolean thorough)
 	}
 	capture->pulse_time = op_clock(CLOCK_MONOTONIC);
 	return FALSE;
+}
+
+OpCpuChange op_capture_check_cpus(OpCapture *capture, gboolean thorough)
+{
+	if (capture->follows_tasks ||
+	    !(op_cpus_may_have_changed(capture->changes, &capture->changes_seen) || thorough))
+		return OP_CPUS_SAME;
+	g_autoptr(GArray) online = op_cpus_read("online");
+
+	if (online->len < capture->cpus->len)
+		return OP_CPUS_FEWER;
+	return online->len > capture->cpus->len ||
+	                       memcmp(online->data, capture->cpus->data,
+	                              online->len * sizeof(guint32)) != 0 ||
+	                       has_stopped_pulse(capture)
+	               ? OP_CPUS_UNWATCHED
+	               : OP_CPUS_SAME;
 }

@@ -44,6 +44,11 @@ void op_capture_drain(OpCapture *capture, guint64 time, OpCaptureFunc func, void
 /* Adds the losses and the events' totals since the last call. */
 void op_capture_harvest(OpCapture *capture, OpTally *tally);
 
-/* Whether CPUs have come or gone, which takes a new capture. Only `thorough` sees one that did
- * both. */
-gboolean op_capture_is_outdated(OpCapture *capture, gboolean thorough);
+typedef enum {
+	OP_CPUS_SAME,
+	OP_CPUS_FEWER,
+	OP_CPUS_UNWATCHED, /* one has run without events, so records of mappings may be missing */
+} OpCpuChange;
+
+/* Any change takes a new capture. Unless `thorough`, this is cheap and misses a suspend. */
+OpCpuChange op_capture_check_cpus(OpCapture *capture, gboolean thorough);

@@ -1,6 +1,8 @@
 #include "daemon/cpus.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 /* "0-3,6" */
 GArray *op_cpus_read(const char *name)
@@ -21,4 +23,19 @@ GArray *op_cpus_read(const char *name)
 	for (guint32 cpu = 0; !text && cpu < g_get_num_processors(); cpu++)
 		g_array_append_val(cpus, cpu);
 	return cpus;
+}
+
+int op_cpus_open_changes(void)
+{
+	return open("/sys/kernel/uevent_seqnum", O_RDONLY | O_CLOEXEC);
+}
+
+gboolean op_cpus_may_have_changed(int changes, guint64 *seen)
+{
+	char text[24] = "";
+	guint64 before = *seen;
+
+	if (pread(changes, text, sizeof(text) - 1, 0) > 0)
+		*seen = strtoull(text, NULL, 10);
+	return *seen != before;
 }

@@ -39,6 +39,7 @@ struct OpRecorder {
 	guint64 block_samples;
 	OpRecorderCounts counts;
 	guint64 file_time; /* when the current file was begun, or 0 */
+	gboolean is_quiet; /* the last block was */
 	guint ticks;
 	guint tick_source;
 	guint ring_source;

@@ -12,9 +12,11 @@
 #include "libop/base/machine.h"
 #include "libop/track/jit.h"
 
-/* An idle daemon wakes less than twice a second, and a crash costs less than two seconds. */
+/* A crash costs a block, which lasts less than two seconds. */
 #define TICK_MILLISECONDS 550
 #define TICKS_IN_A_BLOCK 3
+/* After a block with fewer samples the machine is idle, and the next one takes a single tick. */
+#define QUIET_SAMPLES 16
 /* The hook sends whole stacks until the daemon has answered a miss, so it must not wait its turn.
  */
 #define NICENESS (-10)
@@ -51,11 +53,50 @@ gboolean op_recorder_write(OpRecorder *recorder, gboolean sync, GError **error)
 	return is_written;
 }
 
+static gboolean on_ring(int fd, GIOCondition condition, void *data);
+
+static void watch_rings(OpRecorder *recorder)
+{
+	g_clear_handle_id(&recorder->ring_source, g_source_remove);
+	if (recorder->capture)
+		recorder->ring_source =
+			g_unix_fd_add(op_capture_fd(recorder->capture), G_IO_IN, on_ring, recorder);
+}
+
+/* Comes before each drain, lest an exec on an unwatched CPU give samples the wrong names. */
+static void follow_cpus(OpRecorder *recorder, gboolean thorough)
+{
+	g_autoptr(GError) error = NULL;
+	OpCpuChange change = recorder->capture ? op_capture_check_cpus(recorder->capture, thorough)
+	                                       : OP_CPUS_UNWATCHED;
+
+	if (change == OP_CPUS_SAME)
+		return;
+	recorder->is_in_doubt |= change == OP_CPUS_UNWATCHED;
+	if (!op_recorder_reattach(recorder, &error))
+		op_cli_warn("the CPUs have changed: %s Trying again.", error->message);
+	watch_rings(recorder);
+}
+
+static void drain(OpRecorder *recorder)
+{
+	follow_cpus(recorder, FALSE);
+	if (recorder->capture)
+		op_recorder_drain(recorder);
+}
+
+static gboolean on_ring(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *data)
+{
+	drain(data);
+	return G_SOURCE_CONTINUE;
+}
+
 static guint64 gather(OpRecorder *recorder, gboolean is_awaited)
 {
 	guint64 now = op_clock(CLOCK_MONOTONIC);
 	OpHook *hook = recorder->capture_setup.hook;
 
+	follow_cpus(recorder, !is_awaited);
 	if (recorder->capture) {
 		now = op_recorder_drain(recorder);
 		op_capture_harvest(recorder->capture, op_writer_tally(recorder->writer));
@@ -76,6 +117,7 @@ gboolean op_recorder_dump(OpRecorder *recorder, gboolean sync, GError **error)
 
 gboolean op_recorder_finish(OpRecorder *recorder, gboolean sync, GError **error)
 {
+	follow_cpus(recorder, FALSE);
 	if (recorder->capture)
 		op_capture_enable(recorder->capture, FALSE);
 	return op_recorder_dump(recorder, sync, error);
@@ -107,54 +149,41 @@ static void rotate(OpRecorder *recorder)
 	}
 }
 
-static gboolean on_ring(int fd, GIOCondition condition, void *data);
-
-static void watch_rings(OpRecorder *recorder)
+static void end_block(OpRecorder *recorder)
 {
-	g_clear_handle_id(&recorder->ring_source, g_source_remove);
-	if (recorder->capture)
-		recorder->ring_source =
-			g_unix_fd_add(op_capture_fd(recorder->capture), G_IO_IN, on_ring, recorder);
-}
-
-static void follow_cpus(OpRecorder *recorder, gboolean thorough)
-{
-	g_autoptr(GError) error = NULL;
-
-	if (recorder->capture && !op_capture_is_outdated(recorder->capture, thorough))
-		return;
-	if (!op_recorder_reattach(recorder, &error))
-		op_cli_warn("the CPUs have changed: %s Trying again.", error->message);
-	watch_rings(recorder);
-}
-
-static gboolean on_ring(int fd G_GNUC_UNUSED, GIOCondition condition G_GNUC_UNUSED, void *data)
-{
-	op_recorder_drain(data);
-	return G_SOURCE_CONTINUE;
-}
-
-static gboolean on_tick(void *data)
-{
-	OpRecorder *recorder = data;
-	gboolean ends_block = ++recorder->ticks % TICKS_IN_A_BLOCK == 0;
+	guint64 now = gather(recorder, FALSE);
 	guint64 rotation = recorder->options.rotate_seconds * OP_SECOND;
 
-	follow_cpus(recorder, ends_block);
-	if (!ends_block && !(rotation && rotation < 2 * OP_SECOND * TICKS_IN_A_BLOCK)) {
-		if (recorder->capture)
-			op_recorder_drain(recorder);
-		return G_SOURCE_CONTINUE;
-	}
-	guint64 now = gather(recorder, FALSE);
-
+	recorder->is_quiet = recorder->block_samples < QUIET_SAMPLES;
 	op_processes_sweep(recorder->processes, now - OP_SECOND / 2);
 	op_files_sweep(recorder->files);
 	malloc_trim(0);
 	op_recorder_write(recorder, FALSE, NULL);
 	if (rotation && now >= recorder->file_time + rotation)
 		rotate(recorder);
-	return G_SOURCE_CONTINUE;
+}
+
+static gboolean on_tick(void *data);
+
+/* Waits for the next tick that has work to do. */
+static void await_tick(OpRecorder *recorder, guint ticks)
+{
+	recorder->ticks += ticks;
+	recorder->tick_source = g_timeout_add(ticks * TICK_MILLISECONDS, on_tick, recorder);
+}
+
+static gboolean on_tick(void *data)
+{
+	OpRecorder *recorder = data;
+	guint64 rotation = recorder->options.rotate_seconds;
+	gboolean rotates_often = rotation && rotation < 2 * TICKS_IN_A_BLOCK;
+
+	if (rotates_often || recorder->ticks % TICKS_IN_A_BLOCK == 0)
+		end_block(recorder);
+	else
+		drain(recorder);
+	await_tick(recorder, recorder->is_quiet && !rotates_often ? TICKS_IN_A_BLOCK : 1);
+	return G_SOURCE_REMOVE;
 }
 
 static void keep_image(void *data, OpCode *code)
@@ -234,7 +263,7 @@ static gboolean start(OpRecorder *recorder, GError **error)
 	make_writer(recorder, scope);
 	op_capture_enable(recorder->capture, TRUE);
 	watch_rings(recorder);
-	recorder->tick_source = g_timeout_add(TICK_MILLISECONDS, on_tick, recorder);
+	await_tick(recorder, 1);
 	return TRUE;
 }
 

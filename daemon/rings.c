@@ -97,6 +97,9 @@ static gboolean open_ring(OpRings *rings, guint32 cpu, OpRingKind kind, const Op
 	*ring = (Ring){
 		.fd = op_perf_open(&attr, sizes->pid, cpu, 0), kind, cpu, MAP_FAILED, .size = size
 	};
+	if (ring->fd < 0 && errno == EINVAL)
+		return op_fail(error, "this kernel cannot time samples by CLOCK_MONOTONIC. "
+		                      "Recording needs Linux 4.1.");
 	if (ring->fd < 0)
 		return op_perf_explain(&attr, sizes->pid, "any event", error);
 	ring->page =
