@@ -1,12 +1,10 @@
 #include "daemon/daemonrc.h"
 
-#include <glib/gstdio.h>
-
 #include "libop/base/error.h"
+#include "libop/base/lines.h"
 
 #define MAX_FILE_BYTES 65536
 #define EVENT_KEY "CHOSEN_EVENTS_"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static const char *const separate_keys[] = { "SEPARATE_LIB", "SEPARATE_KERNEL", "SEPARATE_THREAD",
 	                                     "SEPARATE_CPU" };
@@ -95,7 +93,7 @@ static char *unquote(char *value)
 
 static gboolean take_line(Loader *loader, char *line, GError **error)
 {
-	char *value = strchr(g_strstrip(line), '=');
+	char *value = strchr(line, '=');
 
 	if (!*line || *line == '#')
 		return TRUE;
@@ -123,20 +121,11 @@ static gboolean take_lists(Loader *loader, GError **error)
 	return op_settings_set(loader->settings, OP_SET_SEPARATE, separate->str, error);
 }
 
-static gboolean take_text(Loader *loader, const char *path, char *text, GError **error)
+static gboolean take_lines(Loader *loader, const char *path, GStrv lines, GError **error)
 {
-	char *rest = text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-
-	for (guint number = 1; rest; number++) {
-		char *line = rest;
-
-		rest = strpbrk(rest, "\r\n");
-		if (rest && rest[0] == '\r' && rest[1] == '\n')
-			*rest++ = '\0';
-		if (rest)
-			*rest++ = '\0';
-		if (!take_line(loader, line, error)) {
-			g_prefix_error(error, "%s, line %u: ", path, number);
+	for (guint i = 0; lines[i]; i++) {
+		if (!take_line(loader, lines[i], error)) {
+			g_prefix_error(error, "%s, line %u: ", path, i + 1);
 			return FALSE;
 		}
 	}
@@ -146,22 +135,11 @@ static gboolean take_text(Loader *loader, const char *path, char *text, GError *
 gboolean op_daemonrc_load(const char *path, OpSettings *settings, GError **error)
 {
 	Loader loader = { settings, .event_count = OP_MAX_EVENTS };
-	g_autofree char *text = NULL;
-	GStatBuf status;
-	gsize size;
 
-	if (g_stat(path, &status) < 0)
+	if (!g_file_test(path, G_FILE_TEST_EXISTS))
 		return TRUE;
-	if (!S_ISREG(status.st_mode) || status.st_size > MAX_FILE_BYTES)
-		return op_fail(error,
-		               "%s is not a file of at most %d bytes. Delete it to return to the "
-		               "defaults.",
-		               path, MAX_FILE_BYTES);
-	if (!g_file_get_contents(path, &text, &size, error))
-		return FALSE;
-	if (strlen(text) != size)
-		return op_fail(error, "%s holds NUL bytes. Save it as UTF-8 text.", path);
-	gboolean is_loaded = take_text(&loader, path, text, error);
+	g_auto(GStrv) lines = op_lines_read(path, MAX_FILE_BYTES, error);
+	gboolean is_loaded = lines && take_lines(&loader, path, lines, error);
 
 	for (guint i = 0; i < OP_MAX_EVENTS; i++)
 		g_free(loader.events[i]);

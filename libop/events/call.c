@@ -49,6 +49,9 @@ static GPtrArray *find_libraries(const char *name)
 	GPtrArray *paths = g_ptr_array_new_with_free_func(g_free);
 	const struct opw_arch *arch = op_arch_of_kernel();
 
+	/* To glob(), these would be wildcards. */
+	if (strpbrk(name, "*?[{\\"))
+		return paths;
 	for (; arch && !paths->len; arch = op_arch_compat(arch)) {
 		for (GStrv folder = folders; *folder && !paths->len; folder++) {
 			g_autofree char *pattern =

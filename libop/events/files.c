@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "libop/base/error.h"
+#include "libop/base/lines.h"
 
 #define GROUP "cpu"
 
@@ -45,8 +46,15 @@ static GKeyFile *read_facts(const char *directory, const char *type, GError **er
 	g_autofree char *path = g_build_filename(directory, type, "cpu", NULL);
 	g_autoptr(GKeyFile) facts = g_key_file_new();
 
-	if (g_file_test(path, G_FILE_TEST_EXISTS) &&
-	    !g_key_file_load_from_file(facts, path, G_KEY_FILE_NONE, error)) {
+	if (!g_file_test(path, G_FILE_TEST_EXISTS))
+		return g_steal_pointer(&facts);
+	g_auto(GStrv) lines = op_lines_read(path, OP_MAX_EVENT_FILE_BYTES, error);
+
+	if (!lines)
+		return NULL;
+	g_autofree char *text = g_strjoinv("\n", lines);
+
+	if (!g_key_file_load_from_data(facts, text, strlen(text), G_KEY_FILE_NONE, error)) {
 		g_prefix_error(error, "%s: ", path);
 		return NULL;
 	}

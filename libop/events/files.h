@@ -6,6 +6,8 @@
 
 #include "libop/events/cpu.h"
 
+#define OP_MAX_EVENT_FILE_BYTES (1 << 20)
+
 /* OPROFILE_EVENTS_DIR, else the link that the build leaves beside the tools, else OP_DATADIR. */
 char *op_events_directory(void);
 

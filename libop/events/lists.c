@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "libop/base/error.h"
+#include "libop/base/lines.h"
 #include "libop/events/files.h"
 
 #define BLANKS " \t"
@@ -221,28 +222,16 @@ static gboolean parse_file(Parser *parser, const char *type, const char *name, L
                            GError **error)
 {
 	g_autofree char *path = g_build_filename(parser->directory, type, name, NULL);
-	g_autofree char *text = NULL;
-	gsize size;
 
 	if (!g_hash_table_add(parser->files_read, g_strdup(path)))
 		return TRUE;
 	if (g_hash_table_size(parser->files_read) > MAX_INCLUDES)
 		return op_fail(error, "more than %d files are included", MAX_INCLUDES);
-	if (!g_file_test(path, G_FILE_TEST_IS_REGULAR))
-		return op_fail(error, "there is no file %s", path);
-	if (!g_file_get_contents(path, &text, &size, error))
-		return FALSE;
-	if (strlen(text) != size)
-		return op_fail(error, "%s holds NUL bytes. Save it as UTF-8 text.", path);
+	g_auto(GStrv) lines = op_lines_read(path, OP_MAX_EVENT_FILE_BYTES, error);
 
-	char *rest = text + (g_str_has_prefix(text, "\xef\xbb\xbf") ? 3 : 0);
-	for (guint number = 1; *rest; number++) {
-		char *line = rest;
-		char *end = line + strcspn(line, "\r\n");
+	for (guint i = 0; lines && lines[i]; i++) {
+		char *line = lines[i];
 
-		rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
-		*end = '\0';
-		g_strstrip(line);
 		if (!*line || *line == '#')
 			continue;
 		if (g_ascii_strncasecmp(line, "include:", strlen("include:"))
@@ -250,10 +239,10 @@ static gboolean parse_file(Parser *parser, const char *type, const char *name, L
 		            : parse_file(parser, g_strchug(line + strlen("include:")), name, parse,
 		                         error))
 			continue;
-		g_prefix_error(error, "%s:%u: ", path, number);
+		g_prefix_error(error, "%s:%u: ", path, i + 1);
 		return FALSE;
 	}
-	return TRUE;
+	return lines != NULL;
 }
 
 gboolean op_cpu_read_lists(OpCpu *cpu, const char *directory, GError **error)
