@@ -158,11 +158,14 @@ static int open_mapped(guint32 tid, const char *path, Search *search)
 	return fd;
 }
 
+/* A core file is no code, and may have far more segments to hold. */
 static gboolean is_elf(int fd)
 {
-	char magic[SELFMAG];
+	Elf32_Ehdr header;
 
-	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+	return pread(fd, &header, sizeof(header), 0) == sizeof(header) &&
+	       memcmp(header.e_ident, ELFMAG, SELFMAG) == 0 && header.e_type != ET_CORE &&
+	       GUINT16_SWAP_LE_BE(header.e_type) != ET_CORE;
 }
 
 static OpCode *remember(OpFiles *files, File *file, OpImage *image)

@@ -7,9 +7,14 @@
 #include <xxhash.h>
 
 #include "libop/base/arch.h"
+#include "libop/base/bytes.h"
 #include "libop/base/error.h"
 
+/* libelf holds these tables whole, and a sparse file can back any size that they claim. */
 #define MAX_SEGMENTS 4096
+#define MAX_CORE_SEGMENTS (1 << 20)
+#define MAX_SECTIONS 65535
+#define MAX_SECTION_NAMES (4 << 20)
 #define MAX_NOTES 4096 /* bytes of a note segment that are searched for the build id */
 /* Anyone can map a sparse file of terabytes. Past this, only the file's size counts. */
 #define MAX_HASHED ((guint64)1 << 30)
@@ -28,6 +33,26 @@ struct OpImage {
 	OpIdentity hash;
 };
 
+/* A count that the ELF header has no room for is the size of section 0. */
+static guint64 extended_section_count(const OpImage *image)
+{
+	guint8 buffer[sizeof(Elf64_Ehdr)] = { 0 };
+	gsize size = op_image_read(image, 0, buffer, sizeof(buffer));
+	guint word = buffer[EI_CLASS] == ELFCLASS64 ? 8 : 4;
+	OpBytes bytes = op_bytes(buffer, size, buffer[EI_DATA] == ELFDATA2MSB);
+
+	op_bytes_take(&bytes, offsetof(Elf32_Ehdr, e_entry) + 2 * (gsize)word);
+	guint64 table = op_bytes_uint(&bytes, word);
+
+	op_bytes_take(&bytes, offsetof(Elf32_Ehdr, e_shnum) - offsetof(Elf32_Ehdr, e_flags));
+	if (op_bytes_uint(&bytes, 2) || !table || memcmp(buffer, ELFMAG, SELFMAG) != 0)
+		return 0;
+	bytes = op_bytes(buffer, op_image_read(image, table, buffer, sizeof(buffer)),
+	                 bytes.big_endian);
+	op_bytes_take(&bytes, offsetof(Elf32_Shdr, sh_flags) + 3 * (gsize)word);
+	return op_bytes_uint(&bytes, word);
+}
+
 static gboolean read_headers(OpImage *image, GError **error)
 {
 	struct stat status;
@@ -40,6 +65,8 @@ static gboolean read_headers(OpImage *image, GError **error)
 	image->size = status.st_size;
 	image->mtime = status.st_mtime;
 
+	if (extended_section_count(image) > MAX_SECTIONS)
+		return op_fail(error, "%s has more than %u sections", image->path, MAX_SECTIONS);
 	elf_version(EV_CURRENT);
 	image->elf = elf_begin(image->fd, ELF_C_READ, NULL);
 	if (elf_kind(image->elf) != ELF_K_ELF || !gelf_getehdr(image->elf, &image->header))
@@ -47,7 +74,11 @@ static gboolean read_headers(OpImage *image, GError **error)
 	if (elf_getphdrnum(image->elf, &count) < 0)
 		return op_fail(error, "%s has damaged program headers", image->path);
 
-	/* Only core files have more, and their reader asks libelf. */
+	guint most = image->header.e_type == ET_CORE ? MAX_CORE_SEGMENTS : MAX_SEGMENTS;
+
+	if (count > most)
+		return op_fail(error, "%s has more than %u segments", image->path, most);
+	/* The reader of core files asks libelf for the rest. */
 	image->segment_count = MIN(count, MAX_SEGMENTS);
 	image->segments = g_new(GElf_Phdr, image->segment_count);
 	for (guint i = 0; i < image->segment_count; i++) {
@@ -310,12 +341,21 @@ gsize op_image_read(const OpImage *image, guint64 offset, void *buffer, gsize si
 	return done;
 }
 
+gboolean op_image_table_fits(const OpImage *image, gsize index, guint64 limit)
+{
+	GElf_Shdr header;
+
+	return gelf_getshdr(elf_getscn(image->elf, index), &header) && header.sh_size <= limit &&
+	       !(header.sh_flags & SHF_COMPRESSED);
+}
+
 Elf_Scn *op_image_section(const OpImage *image, const char *name, GElf_Shdr *header)
 {
 	GElf_Shdr section;
 	size_t names;
 
-	if (elf_getshdrstrndx(image->elf, &names) < 0)
+	if (elf_getshdrstrndx(image->elf, &names) < 0 ||
+	    !op_image_table_fits(image, names, MAX_SECTION_NAMES))
 		return NULL;
 	for (Elf_Scn *scn = NULL; (scn = elf_nextscn(image->elf, scn));) {
 		if (!gelf_getshdr(scn, &section) ||

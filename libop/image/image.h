@@ -52,6 +52,9 @@ gsize op_image_read(const OpImage *image, guint64 offset, void *buffer, gsize si
 /* Returns NULL if there is no such section. Fills `header` unless that is NULL. */
 Elf_Scn *op_image_section(const OpImage *image, const char *name, GElf_Shdr *header);
 
+/* Whether libelf, which reads a section whole, would take at most `limit` bytes for this one. */
+gboolean op_image_table_fits(const OpImage *image, gsize index, guint64 limit);
+
 /* Searches .symtab for a defined symbol. */
 gboolean op_image_find_symbol(const OpImage *image, const char *name, GElf_Sym *symbol);
 

@@ -9,6 +9,7 @@
 
 #define MAX_BYTES (G_GUINT64_CONSTANT(2) << 30)
 #define MIN_FREE_BYTES (16 << 20)
+#define MIN_COPY_BYTES (64 << 10) /* what a copy counts as at least, which bounds their number */
 #define DISK_SHARE 10 /* a shelf takes at most a tenth of its disk, and leaves a tenth free */
 
 typedef struct {
@@ -58,7 +59,8 @@ static void shrink_to(OpShelf *shelf, guint64 limit)
 		if (fstatat(shelf->fd, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW) < 0 ||
 		    !S_ISREG(status.st_mode))
 			continue;
-		Copy copy = { names->pdata[i], status.st_size, status.st_mtime };
+		Copy copy = { names->pdata[i], MAX(status.st_size, MIN_COPY_BYTES),
+			      status.st_mtime };
 		g_array_append_val(copies, copy);
 		shelf->used += copy.size;
 	}
@@ -77,6 +79,7 @@ gboolean op_shelf_make_room(OpShelf *shelf, guint64 size)
 
 	if (fstatvfs(shelf->fd, &disk) < 0)
 		return FALSE;
+	size = MAX(size, MIN_COPY_BYTES);
 	guint64 cap = MIN((guint64)disk.f_blocks * disk.f_frsize / DISK_SHARE, MAX_BYTES);
 	if (size > cap || (guint64)disk.f_bavail * disk.f_frsize < size + MAX(cap, MIN_FREE_BYTES))
 		return FALSE;

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <fts.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "libop/base/bytes.h"
 #include "libop/samples/store.h"
+
+#define MAX_HOLLOW_BYTES (64 << 20)
 
 struct OpLocator {
 	GStrv session_dirs;
@@ -22,6 +25,7 @@ typedef struct {
 	const char *section; /* that a debug file must have; NULL when looking for code */
 	OpImage *found;
 	gboolean saw_other_build;
+	gboolean saw_hollow_file;
 } Search;
 
 static GStrv copy_list(const char *const *list)
@@ -75,12 +79,28 @@ static gboolean is_debug_file(const OpImage *image)
 	return op_image_section(image, ".text", &text) && text.sh_type == SHT_NOBITS;
 }
 
+/* Tables are read whole, and holes let a file claim terabytes of them at no cost to its owner. */
+static gboolean is_hollow(const OpImage *image)
+{
+	guint64 size = op_image_size(image), stored = 0;
+	off_t start, end = 0;
+
+	if (size <= MAX_HOLLOW_BYTES)
+		return FALSE;
+	while (stored < size / 16 && (start = lseek(op_image_fd(image), end, SEEK_DATA)) >= 0 &&
+	       (end = lseek(op_image_fd(image), start, SEEK_HOLE)) > start)
+		stored += end - start;
+	return stored > 0 && stored < size / 16;
+}
+
 /* Takes `image`, which may be NULL. */
 static void consider(Search *search, OpImage *image)
 {
 	if (!image)
 		return;
-	if (!op_image_matches(image, search->identity))
+	if (is_hollow(image))
+		search->saw_hollow_file = TRUE;
+	else if (!op_image_matches(image, search->identity))
 		search->saw_other_build = TRUE;
 	else if (search->section ? op_image_has_contents(image, search->section)
 	                         : !is_debug_file(image))
@@ -199,6 +219,10 @@ static char *explain_absence(const OpLocator *locator, const Search *search,
 	const char *path =
 		info->kind == OP_IMAGE_KERNEL && locator->vmlinux ? locator->vmlinux : info->path;
 
+	if (search->saw_hollow_file)
+		return g_strdup_printf("%s is not read, because it is large and nearly all holes. "
+		                       "cp --sparse=never makes a copy for --image-path.",
+		                       path);
 	if (!search->saw_other_build)
 		return g_strdup_printf("%s could not be found.", path);
 	if (info->identity.kind == OP_IDENTITY_MTIME)

@@ -1,9 +1,12 @@
 #include "pp/import/import.h"
 
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "libop/base/error.h"
+
+#define MAX_MEMORY_MIB 2048
 
 OpWriter *op_import_begin(OpImport *import, const OpRunInfo *run, GError **error)
 {
@@ -16,6 +19,21 @@ OpWriter *op_import_begin(OpImport *import, const OpRunInfo *run, GError **error
 gboolean op_import_make_room(OpWriter *writer, GError **error)
 {
 	return !op_writer_is_full(writer) || op_writer_flush(writer, FALSE, error);
+}
+
+gboolean op_import_check_memory(GError **error)
+{
+	static long inherited; /* a process's peak begins as its parent's */
+	struct rlimit allowed;
+	struct rusage usage;
+
+	getrlimit(RLIMIT_AS, &allowed);
+	getrusage(RUSAGE_SELF, &usage);
+	guint limit = MIN(MAX_MEMORY_MIB, (allowed.rlim_cur >> 20) / 4 * 3);
+
+	inherited = inherited ?: usage.ru_maxrss;
+	return usage.ru_maxrss <= MAX(inherited, (long)limit << 10) ||
+	       op_fail(error, "it needs more than the limit of %u MiB of memory", limit);
 }
 
 OpImage *op_import_open_matching(int fd, const char *path, const OpIdentity *identity)

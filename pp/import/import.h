@@ -42,6 +42,8 @@ OpWriter *op_import_begin(OpImport *import, const OpRunInfo *run, GError **error
 
 /* Flushes the block if it is full, after which images and threads need new numbers. */
 gboolean op_import_make_room(OpWriter *writer, GError **error);
+/* Fails once this process has taken 2 GiB, or three quarters of what `ulimit -v` allows. */
+gboolean op_import_check_memory(GError **error);
 
 /*
  * Finds the file that has `identity`: at `path` under the root, or in a store. Returns NULL if

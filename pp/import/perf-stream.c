@@ -221,7 +221,7 @@ static gboolean take_records(Stream *stream, Buffer *buffer, GError **error)
 			return op_fail(error, "it is damaged: a record has a size of %u", size);
 		OpBytes body = op_bytes_slice(&bytes, size - HEADER_SIZE);
 		if (bytes.overrun)
-			return TRUE;
+			return op_import_check_memory(error);
 
 		Queued queued = { .chunk = buffer->chunk, .start = buffer->start, .size = size };
 		buffer->start += size;

@@ -1,5 +1,4 @@
 /* Imports a perf.data file. Its stack snapshots go through our own walker. */
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -15,7 +14,7 @@
 
 #define NO_EVENT G_MAXUINT8
 #define FORKS_BETWEEN_SWEEPS 8192
-#define MAX_MEMORY_GIB 2
+#define RECORDS_BETWEEN_CHECKS 256
 #define MAX_KERNEL_MAPS 4096
 #define MAX_PERF_MAP_BYTES (256 << 20)
 
@@ -31,6 +30,7 @@ typedef struct {
 	GStringChunk *strings;
 	guint64 throttles;
 	guint64 forks;
+	guint64 records;
 	guint8 event_numbers[OP_PERF_MAX_ATTRS];
 	guint64 time_offset; /* from the first sample on, like the next three */
 	OpKernel *kernel;
@@ -247,17 +247,16 @@ static void put_off(Importer *importer, GArray *maps, OpMapRecord map)
 	g_array_append_val(maps, map);
 }
 
-/* Memory grows with the processes that live at once, each of which may have many mappings. */
-static gboolean count_fork(Importer *importer, guint64 time, GError **error)
+/* A fork copies its parent's mappings, however many, so each one is checked. */
+static gboolean count_record(Importer *importer, const OpRecord *record, GError **error)
 {
-	struct rusage usage;
+	gboolean is_fork = record->kind == OP_RECORD_FORK;
 
-	if (++importer->forks % FORKS_BETWEEN_SWEEPS == 0)
-		op_processes_sweep(importer->processes, time - MIN(time, OP_SECOND));
-	if (getrusage(RUSAGE_SELF, &usage) == 0 && usage.ru_maxrss > MAX_MEMORY_GIB << 20)
-		return op_fail(error, "its processes need more than the limit of %u GiB of memory",
-		               MAX_MEMORY_GIB);
-	return TRUE;
+	if (is_fork && ++importer->forks % FORKS_BETWEEN_SWEEPS == 0)
+		op_processes_sweep(importer->processes,
+		                   record->time - MIN(record->time, OP_SECOND));
+	return (!is_fork && ++importer->records % RECORDS_BETWEEN_CHECKS != 0) ||
+	       op_import_check_memory(error);
 }
 
 static gboolean take_record(void *data, const OpRecord *record, guint event, GError **error)
@@ -265,7 +264,8 @@ static gboolean take_record(void *data, const OpRecord *record, guint event, GEr
 	Importer *importer = data;
 
 	if (record->kind == OP_RECORD_SAMPLE)
-		return add_sample(importer, record, event, error);
+		return add_sample(importer, record, event, error) &&
+		       count_record(importer, record, error);
 	if (record->kind == OP_RECORD_THROTTLE)
 		importer->throttles++;
 	else if (record->kind == OP_RECORD_KERNEL_SYMBOL && importer->kernel)
@@ -276,7 +276,7 @@ static gboolean take_record(void *data, const OpRecord *record, guint event, GEr
 		op_processes_apply(importer->processes, record);
 	else if (importer->kernel_maps->len < MAX_KERNEL_MAPS)
 		put_off(importer, importer->kernel_maps, record->map);
-	return record->kind != OP_RECORD_FORK || count_fork(importer, record->time, error);
+	return count_record(importer, record, error);
 }
 
 static gboolean convert(Importer *importer, const OpInput *input, GError **error)
