@@ -205,8 +205,7 @@ static gboolean record(const Request *request, const OpRecordOptions *options, O
 		return FALSE;
 	if (run->launch.pid && !op_launch_release(&run->launch, &run->status, error))
 		return FALSE;
-	if (!request->appends && op_session_has(session, "current") &&
-	    !op_session_rename(session, "current", "previous", TRUE, error))
+	if (!request->appends && !op_session_retire_current(session, error))
 		return FALSE;
 	if (!op_recorder_begin_file(recorder, error))
 		return FALSE;
@@ -237,6 +236,7 @@ static gboolean profile(const Request *request, Run *run, GError **error)
 	                        OP_SESSION_CREATE | OP_SESSION_FOR_INVOKER, error);
 
 	return session && op_session_lock(session, error) &&
+	       op_session_check_room(session, error) &&
 	       record(request, &options, session, run, error);
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "libop/base/error.h"
@@ -13,6 +14,7 @@
 
 #define LOCK_NAME "lock"
 #define REPLACED_NAME ".replaced"
+#define MIN_FREE_BYTES (64 << 10)
 
 struct OpSession {
 	char *path;
@@ -233,6 +235,43 @@ gboolean op_session_remove(OpSession *session, const char *name, GError **error)
 		return FALSE;
 	return op_files_remove(parent, name) ||
 	       op_fail_errno(error, "cannot delete %s/samples/%s", session->path, name);
+}
+
+gboolean op_session_check_room(const OpSession *session, GError **error)
+{
+	struct statvfs disk;
+
+	/* Some file systems tell no sizes. */
+	if (fstatvfs(session->fd, &disk) < 0 || disk.f_blocks == 0 ||
+	    (guint64)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize >=
+	            MIN_FREE_BYTES)
+		return TRUE;
+	errno = ENOSPC;
+	return op_fail_errno(error, "cannot write samples to %s", session->path);
+}
+
+static gboolean holds_only_empty_files(int directory)
+{
+	g_autoptr(GPtrArray) names = op_files_list(directory, "");
+	struct stat status;
+
+	for (guint i = 0; names && i < names->len; i++) {
+		if (fstatat(directory, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+		    !S_ISREG(status.st_mode) || status.st_size > 0)
+			return FALSE;
+	}
+	return names != NULL;
+}
+
+gboolean op_session_retire_current(OpSession *session, GError **error)
+{
+	if (!op_session_has(session, "current"))
+		return TRUE;
+	g_auto(OpFd) current = op_session_open_samples(session, "current", NULL);
+
+	return current >= 0 && holds_only_empty_files(current)
+	               ? op_session_remove(session, "current", error)
+	               : op_session_rename(session, "current", "previous", TRUE, error);
 }
 
 gboolean op_session_prune(OpSession *session, guint64 bytes, guint64 seconds, GError **error)

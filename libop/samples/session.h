@@ -45,6 +45,10 @@ gboolean op_session_rename(OpSession *session, const char *from, const char *to,
                            GError **error);
 /* Deletes samples/NAME, if it exists. */
 gboolean op_session_remove(OpSession *session, const char *name, GError **error);
+/* Makes `current` the new `previous`, unless it is of a run that never wrote anything. */
+gboolean op_session_retire_current(OpSession *session, GError **error);
+/* Fails if the disk has no room for even a short run. */
+gboolean op_session_check_room(const OpSession *session, GError **error);
 
 /*
  * Deletes the oldest files of samples/current, never the newest, until they take at most `bytes`

@@ -137,6 +137,12 @@ class DaemonCase(Case):
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda: not is_alive(pid))
 
+    def mount_small_disk(self):
+        """From now on the tools run where the session directory is a disk of 1 MB."""
+        mounted = self.start_waiting("unshare", "--mount", "sh", "-c", f"mkdir {self.session}; mount -t tmpfs -o size=1m,mode=700 none {self.session}; echo ready; cat")
+        outside = self.run_tool
+        self.run_tool = lambda *argv, **options: outside("nsenter", f"--mount=/proc/{mounted.pid}/ns/mnt", f"--wdns={self.dir}", *argv, **options)
+
     def start_shell(self):
         """A process to record, and a function that has it run a command."""
         shell = self.start("sh")

@@ -180,9 +180,7 @@ class LongLife(recording.DaemonCase):
     def test_a_full_disk_is_counted_and_outlived(self):
         program = self.split()
         pid, run = self.start_shell()
-        mounted = self.start_waiting("unshare", "--mount", "sh", "-c", f"mkdir {self.session}; mount -t tmpfs -o size=1m,mode=700 none {self.session}; echo ready; cat")
-        outside = self.run_tool
-        self.run_tool = lambda *argv, **options: outside("nsenter", f"--mount=/proc/{mounted.pid}/ns/mnt", f"--wd={self.dir}", *argv, **options)
+        self.mount_small_disk()
         self.addCleanup(self.control, "--shutdown")
         where = f"--session-dir={self.session}"
         self.control("--start", f"--pid={pid}", "-F", "20000")
