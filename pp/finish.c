@@ -91,5 +91,5 @@ guint64 op_profile_event_count(const OpProfile *profile, guint event)
 
 	if (info->count || info->is_timer || !total->amount.count)
 		return info->count;
-	return round(total->periods / total->amount.count);
+	return MIN(round(total->periods / total->amount.count), 0x1p63);
 }

@@ -133,7 +133,7 @@ static gboolean parse_executable_mapping(char *line, OpMapRecord *map)
 	map->offset = g_ascii_strtoull(at + 5, &at, 16);
 	guint major = strtoul(at, &at, 16);
 
-	map->device = makedev(major, strtoul(at + 1, &at, 16));
+	map->device = makedev(major, strtoul(at + (*at == ':'), &at, 16));
 	map->inode = g_ascii_strtoull(at, &at, 10);
 	map->path = at + strspn(at, " ");
 	if (!*map->path)

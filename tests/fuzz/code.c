@@ -1,6 +1,7 @@
 /* ELF files and generated code, as any user can have a profiled process map them. */
 #include "libop/base/arch.h"
-#include "libop/symbols/symbols.h"
+#include "libop/image/bare.h"
+#include "libop/symbols/demangle.h"
 #include "libop/track/jitlog.h"
 #include "libop/unwind/generated.h"
 #include "libop/unwind/unwinder.h"
@@ -8,10 +9,27 @@
 
 #define PAGE 4096
 #define PROBES 24
+#define CODE_ADDRESS 0x10000
 
-static guint64 probe_offset(const OpImage *image, guint probe)
+/* Offsets all over the file, then as many in its sections of code, however small those are. */
+static GArray *list_probes(const OpImage *image)
 {
-	return op_image_size(image) * probe / PROBES & ~3;
+	GArray *probes = g_array_new(FALSE, FALSE, sizeof(guint64));
+	GElf_Shdr header;
+
+	for (guint i = 0; i < PROBES; i++)
+		g_array_append_vals(probes, &(guint64){ op_image_size(image) * i / PROBES & ~3 },
+		                    1);
+	for (Elf_Scn *section = NULL;
+	     probes->len < 2 * PROBES && (section = elf_nextscn(op_image_elf(image), section));) {
+		if (!gelf_getshdr(section, &header) || !(header.sh_flags & SHF_EXECINSTR))
+			continue;
+		for (guint i = 0; i < 6; i++)
+			g_array_append_vals(
+				probes,
+				&(guint64){ header.sh_offset + (header.sh_size * i / 6 & ~1) }, 1);
+	}
+	return probes;
 }
 
 static void check_rows(OpUnwinder *unwinder, guint64 start, guint64 end, OpRuleEffort effort)
@@ -28,26 +46,48 @@ static void check_rows(OpUnwinder *unwinder, guint64 start, guint64 end, OpRuleE
 	}
 }
 
-void fuzz_unwind(OpBytes input)
+static void unwind(OpImage *image)
 {
-	g_autofree char *path = fuzz_write("program", input);
-	g_autoptr(OpImage) image = op_image_open(path, NULL);
 	guint64 address, start, end;
 
 	if (!image || !op_image_identity(image) || !op_image_arch(image))
 		return;
 	g_autoptr(OpUnwinder) unwinder = op_unwinder_new(image, fuzz_root());
+	g_autoptr(GArray) probes = list_probes(image);
+
 	for (guint64 page = 0; page < op_image_size(image); page += PAGE) {
 		check_rows(unwinder, page, page + PAGE, OP_RULES_QUICK);
 		check_rows(unwinder, page, page + PAGE, OP_RULES_THOROUGH);
 	}
-	for (guint i = 0; i < PROBES; i++) {
-		op_unwinder_is_return_site(unwinder, probe_offset(image, i));
-		if (!op_image_offset_to_address(image, probe_offset(image, i), &address))
+	for (guint i = 0; i < probes->len; i++) {
+		guint64 offset = g_array_index(probes, guint64, i);
+
+		op_unwinder_is_return_site(unwinder, offset);
+		if (!op_image_offset_to_address(image, offset, &address))
 			continue;
 		op_unwinder_function(unwinder, address, &start, &end);
 		g_free(op_unwinder_function_name(unwinder, address));
 	}
+}
+
+void fuzz_unwind(OpBytes input)
+{
+	g_autofree char *path = fuzz_write("program", input);
+	g_autoptr(OpImage) image = op_image_open(path, NULL);
+
+	unwind(image);
+}
+
+/* Here every mutation lands in an instruction. The input is e_machine, two flags, then the code. */
+void fuzz_machine_code(OpBytes input)
+{
+	guint machine = op_bytes_uint(&input, 1);
+	guint flags = op_bytes_uint(&input, 1);
+	OpBareCode code = { machine,      flags & 1, flags >> 1 & 1,
+		            CODE_ADDRESS, input.at,  op_bytes_left(&input) };
+	g_autoptr(OpImage) image = op_image_from_code(&code, "code", NULL);
+
+	unwind(image);
 }
 
 void fuzz_symbols(OpBytes input)
@@ -57,13 +97,26 @@ void fuzz_symbols(OpBytes input)
 		&(OpSymbolOptions){ .root = fuzz_scratch(), .demangle = OP_DEMANGLE_SMART });
 	OpSymbols *symbols = op_symbolizer_get(symbolizer, &(OpImageInfo){ .path = "/program" });
 	const OpImage *image = op_symbols_image(symbols);
+
+	if (!image)
+		return;
+	g_autoptr(GArray) probes = list_probes(image);
 	g_autoptr(GArray) frames = g_array_new(FALSE, FALSE, sizeof(OpSourceFrame));
 
-	for (guint i = 0; image && i < PROBES; i++) {
-		g_assert(op_symbols_lookup(symbols, probe_offset(image, i))->name != NULL);
-		op_symbols_source(symbols, op_symbols_address(symbols, probe_offset(image, i)),
-		                  frames);
+	for (guint i = 0; i < probes->len; i++) {
+		guint64 offset = g_array_index(probes, guint64, i);
+
+		g_assert(op_symbols_lookup(symbols, offset)->name != NULL);
+		op_symbols_source(symbols, op_symbols_address(symbols, offset), frames);
 	}
+}
+
+void fuzz_demangle(OpBytes input)
+{
+	g_autoptr(GStringChunk) strings = g_string_chunk_new(256);
+	g_autofree char *name = fuzz_take_text(&input);
+
+	g_assert(op_demangle(strings, name, OP_DEMANGLE_SMART) != NULL);
 }
 
 void fuzz_generated_code(OpBytes input)

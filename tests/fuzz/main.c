@@ -9,12 +9,15 @@ static const struct {
 	const char *name;
 	void (*run)(OpBytes input);
 } targets[] = {
-	{ "sample-file", fuzz_sample_file }, { "sample-block", fuzz_sample_block },
-	{ "perf-data", fuzz_perf_data },     { "core", fuzz_core },
-	{ "oprofile", fuzz_oprofile },       { "unwind", fuzz_unwind },
-	{ "symbols", fuzz_symbols },         { "generated-code", fuzz_generated_code },
-	{ "jit-log", fuzz_jit_log },         { "event-files", fuzz_event_files },
-	{ "event-spec", fuzz_event_spec },   { "profile-spec", fuzz_profile_spec },
+	{ "sample-file", fuzz_sample_file },   { "sample-block", fuzz_sample_block },
+	{ "perf-data", fuzz_perf_data },       { "core", fuzz_core },
+	{ "oprofile", fuzz_oprofile },         { "unwind", fuzz_unwind },
+	{ "machine-code", fuzz_machine_code }, { "symbols", fuzz_symbols },
+	{ "demangle", fuzz_demangle },         { "generated-code", fuzz_generated_code },
+	{ "jit-log", fuzz_jit_log },           { "event-files", fuzz_event_files },
+	{ "event-spec", fuzz_event_spec },     { "call-site", fuzz_call_site },
+	{ "profile-spec", fuzz_profile_spec }, { "daemonrc", fuzz_daemonrc },
+	{ "control", fuzz_control },           { "proc", fuzz_proc },
 };
 
 static void (*target)(OpBytes input);
@@ -55,6 +58,15 @@ char *fuzz_take_text(OpBytes *input)
 	return text;
 }
 
+void fuzz_write_texts(const char *const *names, OpBytes *input)
+{
+	for (; *names; names++) {
+		g_autofree char *text = fuzz_take_text(input);
+
+		g_free(fuzz_write(*names, op_bytes(text, strlen(text), FALSE)));
+	}
+}
+
 int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
 {
 	for (gsize i = 0; i < G_N_ELEMENTS(targets); i++) {
@@ -66,6 +78,7 @@ int LLVMFuzzerInitialize(int *argc G_GNUC_UNUSED, char ***argv G_GNUC_UNUSED)
 		g_error("FUZZ_TARGET must name a target, and FUZZ_ROOT the seeds' binaries");
 	root = g_canonicalize_filename(g_getenv("FUZZ_ROOT"), NULL);
 	g_setenv("HOME", scratch, TRUE);
+	g_setenv("PATH", root, TRUE);
 	g_unsetenv("XDG_CACHE_HOME");
 	g_unsetenv("DEBUGINFOD_URLS");
 	g_log_set_always_fatal(G_LOG_LEVEL_CRITICAL | G_LOG_LEVEL_WARNING);

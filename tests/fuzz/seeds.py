@@ -1,5 +1,6 @@
 """Valid inputs for each target to start from. Each function is named after its target."""
 import ctypes
+import lzma
 import pathlib
 import shutil
 import struct
@@ -25,6 +26,18 @@ PROGRAMS = {
     "mips": ["mips-linux-gnu-gcc"],
     "mips64": ["mips64el-linux-gnuabi64-gcc", "-g"],
 }
+# Programs that import functions, for each form of PLT and of debug information.
+LINKED = {
+    "x86_64-ibt": ["gcc", "-gdwarf-4", "-gz", "-fcf-protection", "-Wl,-z,ibtplt", *BARE],
+    "x86_64-inlined": ["gcc", "-g", "-gz=zlib-gnu", "-Wl,--hash-style=sysv"],
+    "i686-plt": ["gcc", "-m32", "-s"],
+    "aarch64-plt": ["aarch64-linux-gnu-gcc", "-s", *BARE],
+    "armv7l-plt": ["arm-linux-gnueabihf-gcc", "-s", "-funwind-tables"],
+    "mips-plt": ["mips-linux-gnu-gcc", "-fno-pic", "-no-pie", "-mplt", "-s"],
+    "mips-stubs": ["mips-linux-gnu-gcc", "-s"],
+}
+SMALL = "-Wl,--build-id,-z,noseparate-code,-z,norelro"
+TRACEPOINTS = ("sched/sched_switch", "sched/sched_wakeup", "syscalls/sys_enter_read")
 CPU_FILES = {
     "cpu": "[cpu]\nname=Made up\nmanual=None\n",
     "unit_masks": "name:zero type:mandatory default:0x0\n\t0x0 None\n"
@@ -48,13 +61,28 @@ def fill_root(root):
     (root / "tmp").mkdir(exist_ok=True)
     (root / "tmp/perf-7.map").write_text("9000 100 f\n")
     (root / "metag").write_bytes(meta_machine().program())
+    for number, name in enumerate(TRACEPOINTS):
+        (root / "tracepoints" / name).mkdir(parents=True, exist_ok=True)
+        (root / "tracepoints" / name / "id").write_text(f"{number}\n")
     for name, compiler in PROGRAMS.items():
-        if shutil.which(compiler[0]):
-            subprocess.run([*compiler, "-O2", "-shared", "-fPIC", "-nostdlib", "-Wl,-emain,--build-id",
-                            "-Wl,-z,noseparate-code,-z,norelro", opwalk.PROGRAMS / "bare-split.c",
-                            "-o", root / name], check=True)
-        else:
-            print(f"{compiler[0]} is not installed, so there is no seed {name}")
+        build(root / name, *compiler, "-shared", "-fPIC", "-nostdlib", "-Wl,-emain", opwalk.PROGRAMS / "bare-split.c")
+    for name, compiler in LINKED.items():
+        build(root / name, *compiler, opwalk.PROGRAMS / ("inlined-loop.c" if "inlined" in name else "names/imports.c"))
+    table = opwalk.SOURCE / "tests/fuzz/go-table.s"
+    build(root / "x86_64-go", "gcc", "-static", "-nostdlib", "-s", table)
+    (root / "tmp/mini.xz").write_bytes(lzma.compress((root / "x86_64-bare").read_bytes(), preset=0))
+    subprocess.run(["objcopy", "--strip-all", f"--add-section=.gnu_debugdata={root}/tmp/mini.xz", "--add-gnu-debuglink", root / "x86_64",
+                    root / "x86_64-bare", root / "x86_64-mini"], check=True)
+    for name, compiler in PROGRAMS.items():
+        build(root / "objects" / name, *compiler, "-c", opwalk.PROGRAMS / "board-work.c")
+
+
+def build(output, compiler, *arguments):
+    output.parent.mkdir(exist_ok=True)
+    if shutil.which(compiler):
+        subprocess.run([compiler, "-O2", SMALL, *arguments, "-o", output], check=True)
+    else:
+        print(f"{compiler} is not installed, so there is no seed {output.name}")
 
 
 def sample_file(_root):
@@ -124,7 +152,24 @@ def unwind(root):
     return [path.read_bytes() for path in sorted(root.iterdir()) if path.is_file()]
 
 
-symbols = unwind
+def symbols(root):
+    return [*unwind(root), (root / "objects/x86_64").read_bytes()]
+
+
+def machine_code(root):
+    for path in sorted((root / "objects").iterdir()):
+        header = path.read_bytes()[:20]
+        is_big = header[5] == 2
+        code = root / "tmp/code"
+        subprocess.run(["llvm-objcopy", f"--dump-section=.text={code}", path, root / "tmp/copy"], check=True)
+        yield bytes([header[18 + is_big], (header[4] == 2) | is_big << 1]) + code.read_bytes()
+    yield bytes([meta.MACHINE, 0]) + meta_machine().program()[elffile.TEXT_OFFSET:]
+
+
+def demangle(_root):
+    return [b"_ZN4shop5tallyERSt3mapINSt7__cxx1112basic_stringIcSt11char_traitsIcESaIcEEElSt4lessIS6_E"
+            b"SaISt4pairIKS6_lEEESt6vectorIS6_SaIS6_EE@plt",
+            b"_ZN3hot4spin17h0123456789abcdefE", b"_RINvNtCs1234_4core3mem4swapjEC3hot"]
 
 
 def generated_code(_root):
@@ -147,7 +192,33 @@ def event_files(_root):
 
 
 def event_spec(_root):
-    return [b"\0MISS:1000:writes:1:0,TICK:0x10", b"\1miss:0x3:0:1", b"\0default", b"\0cpu-clock,OFF_CPU"]
+    return [b"\0MISS:1000:writes:1:0,TICK:0x10", b"\1miss:0x3:0:1", b"\0default", b"\0cpu-clock,OFF_CPU",
+            b"\0call=spin@x86_64:10,call=0x2d0@i686", b"\1tracepoint=sched/sched_switch,SYSCALLS:sys_enter_read",
+            b"\0r1a2:100000,miss.writes:u"]
+
+
+def call_site(root):
+    return [b"spin\0" + (root / name).read_bytes() for name in ("x86_64", "x86_64-mini", "armv7l", "i686-plt")]
+
+
+def daemonrc(_root):
+    return [b"\xef\xbb\xbf# mine\r\nSESSION_DIR=\"/a b\"\r\ncallgraph = 0x10 # deep\nKEEP=1.5G\nROTATE=10m\n"
+            b"KERNEL_RANGE=c000,d000\nPID=7\nPID_START=5\nCAPTURE=hook\nIMAGE_FILTER='/bin/a,b'\nSEPARATE_CPU=1\n",
+            b"CHOSEN_EVENTS_0=TIMER:1000\nCHOSEN_EVENTS_1=PAGE_FAULTS\nNR_CHOSEN=2\nVMLINUX=none\nCGROUP=a\nXENIMAGE=\n"]
+
+
+def control(_root):
+    return [b"save one", b"save ../out", b"reset", b"status"]
+
+
+def proc(_root):
+    return [b"\0".join([
+        b"c0000000 T _stext\nc0000000 t start\nc0000040 t $a\nc0000080 W idle\nc0000100 T _etext\n"
+        b"c0000200 d data\nbf000000 t probe\t[ext4]\nbf000040 T remove\t[ext4]\n",
+        b"ext4 4096 1 - Live 0xbf000000 (E)\n",
+        b"00400000-00401000 r-xp 00000000 fe:00 12   /bin/a b (deleted)\n7f00-8f00 rwxp 00000000 00:00 0 \n",
+        b"name\n", b"7 (a) b) S 1 7 7 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 555 0\n", b"Name:\ta\nNSpid:\t7\t1\n",
+        struct.pack("<3I", 4, 4, 3) + b"GNU\0abcd"])]
 
 
 def profile_spec(_root):

@@ -119,9 +119,8 @@ void fuzz_core(OpBytes input)
 void fuzz_oprofile(OpBytes input)
 {
 	g_autofree char *top = g_build_filename(fuzz_scratch(), "oprofile", NULL);
-	g_autofree char *abi = fuzz_take_text(&input);
 
-	g_free(fuzz_write("oprofile/abi", op_bytes(abi, strlen(abi), FALSE)));
+	fuzz_write_texts((const char *[]){ "oprofile/abi", NULL }, &input);
 	for (guint i = 0; i < 4 && op_bytes_left(&input); i++) {
 		g_autofree char *name = fuzz_take_text(&input);
 		g_autofree char *path = g_strconcat("oprofile/samples/current/", name, NULL);
