@@ -63,7 +63,7 @@ static gboolean is_in_scope(const OpRecorder *recorder, const OpRecord *record,
 
 static void take_sample(OpRecorder *recorder, const OpRecord *record, const OpSampler *sampler)
 {
-	const struct opw_sample *hooked = op_pager_sample(record);
+	const struct opw_sample *hooked = op_hook_sample(record);
 	OpSample sample = { .time = record->time,
 		            .count = 1,
 		            .cpu = record->cpu,

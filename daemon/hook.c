@@ -2,16 +2,14 @@
 
 #include <bpf/bpf.h>
 #include <fcntl.h>
-#include <glib-unix.h>
 #include <linux/version.h>
 #include <stdio.h>
-#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/utsname.h>
 
+#include "daemon/hook-support.h"
+#include "daemon/roots.h"
 #include "libop/base/arch.h"
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
@@ -21,8 +19,6 @@
 #include "kernel/hook.skel.h"
 
 #define INITIAL_PID_NAMESPACE 0xeffffffc
-#define MAX_ROOTS 8192
-#define MAX_SUBPROGRAMS 256
 
 struct OpHook {
 	struct opw_hook *object;
@@ -32,41 +28,8 @@ struct OpHook {
 	struct opw_counters harvested[OP_MAX_EVENTS];
 	guint cpu_count;
 	guint event_count;
-	GHashTable *roots; /* a pidfd by pid */
-	OpFd root_ends;    /* polls them */
-	guint root_source;
+	OpRoots *roots;
 };
-
-/* Debian's and Ubuntu's `uname -r` hide the upstream patch level. */
-static guint upstream_kernel_version(void)
-{
-	g_autofree char *signature = NULL;
-	struct utsname system;
-	guint parts[3] = { 0 };
-
-	uname(&system);
-	g_file_get_contents("/proc/version_signature", &signature, NULL, NULL);
-	char *debian = strstr(system.version, "Debian "),
-	     *ubuntu = signature ? strrchr(signature, ' ') : NULL;
-	char *at = debian ? strchr(debian, ' ') : ubuntu ? ubuntu : system.release;
-
-	for (gsize i = 0; i < G_N_ELEMENTS(parts) && (i == 0 || *at++ == '.'); i++)
-		parts[i] = strtoul(at, &at, 10);
-	return KERNEL_VERSION(parts[0], parts[1], parts[2]);
-}
-
-static gboolean check_kernel(guint version, const struct opw_arch *arch, GError **error)
-{
-	if (version < KERNEL_VERSION(5, 15, 0))
-		return op_fail(error, "the hook needs Linux 5.15");
-	if ((version >= KERNEL_VERSION(5, 19, 0) && version < KERNEL_VERSION(6, 1, 36)) ||
-	    (version >= KERNEL_VERSION(6, 2, 0) && version < KERNEL_VERSION(6, 3, 10)))
-		return op_fail(error, "reading a user's stack from BPF can hang this kernel; "
-		                      "6.1.36 and 6.3.10 mend that");
-	if (!arch || arch->trap.layout.slot_size != arch->abi.word_size)
-		return op_fail(error, "the hook does not know this kernel's architecture");
-	return TRUE;
-}
 
 static gboolean has_source(const GPtrArray *events, OpEventSource source)
 {
@@ -154,7 +117,7 @@ static void size_maps(OpHook *hook, const OpScope *scope)
 	bpf_map__set_max_entries(maps->spaces, hook->tables.space_count);
 	bpf_map__set_max_entries(maps->tasks,
 	                         op_machine_is_small() ? 2048 : MAX(32768, 2048 * hook->cpu_count));
-	bpf_map__set_max_entries(maps->roots, scope->kind == OP_SCOPE_PID ? MAX_ROOTS : 1);
+	bpf_map__set_max_entries(maps->roots, scope->kind == OP_SCOPE_PID ? OP_MAX_ROOTS : 1);
 }
 
 static gsize map_bytes(const struct bpf_map *map)
@@ -192,9 +155,9 @@ static gboolean load(OpHook *hook, const OpRecordOptions *options, const GPtrArr
                      GError **error)
 {
 	const struct opw_arch *arch = op_arch_of_kernel();
-	guint version = upstream_kernel_version();
+	guint version = op_upstream_kernel_version();
 
-	if (!check_kernel(version, arch, error))
+	if (!op_hook_check_kernel(version, arch, error))
 		return FALSE;
 	hook->cpu_count = MAX(libbpf_num_possible_cpus(), 1);
 	hook->tables.words = op_rule_table_default_words();
@@ -218,6 +181,7 @@ static gboolean load(OpHook *hook, const OpRecordOptions *options, const GPtrArr
 		return errno == EPERM
 		               ? op_fail(error, "the hook needs root, or CAP_BPF with CAP_PERFMON")
 		               : op_fail_errno(error, "the kernel refused the hook");
+	hook->roots = op_roots_new(bpf_map__fd(hook->object->maps.roots));
 	hook->tables.rules = share(hook->object->maps.rules);
 	hook->tables.spaces = share(hook->object->maps.spaces);
 	hook->tables.hints = hook->object->bss->hints;
@@ -241,33 +205,10 @@ static G_GNUC_PRINTF(2, 0) int print_warnings(enum libbpf_print_level level, con
 	return level == LIBBPF_WARN ? vfprintf(stderr, format, args) : 0;
 }
 
-static void close_root(void *fd)
-{
-	close(GPOINTER_TO_INT(fd));
-}
-
-/* The next process with this id is a stranger, and may be born at once. */
-static gboolean on_root_end(int fd, GIOCondition condition G_GNUC_UNUSED, void *data)
-{
-	OpHook *hook = data;
-	struct epoll_event ended;
-
-	while (epoll_wait(fd, &ended, 1, 0) == 1) {
-		guint32 pid = ended.data.u32;
-
-		bpf_map_delete_elem(bpf_map__fd(hook->object->maps.roots), &pid);
-		g_hash_table_remove(hook->roots, GUINT_TO_POINTER(pid));
-	}
-	return G_SOURCE_CONTINUE;
-}
-
 OpHook *op_hook_new(const OpRecordOptions *options, const GPtrArray *events, GError **error)
 {
 	OpHook *hook = g_new0(OpHook, 1);
 
-	hook->roots = g_hash_table_new_full(NULL, NULL, NULL, close_root);
-	hook->root_ends = epoll_create1(EPOLL_CLOEXEC);
-	hook->root_source = g_unix_fd_add(hook->root_ends, G_IO_IN, on_root_end, hook);
 	libbpf_set_print(options->verbose ? print_warnings : NULL);
 	if (!load(hook, options, events, error))
 		g_clear_pointer(&hook, op_hook_free);
@@ -282,10 +223,8 @@ void op_hook_free(OpHook *hook)
 		unshare_map(hook->object->maps.lanes, hook->lanes);
 		unshare_map(hook->object->maps.counters, hook->counters);
 	}
+	g_clear_pointer(&hook->roots, op_roots_free);
 	opw_hook__destroy(hook->object);
-	g_source_remove(hook->root_source);
-	op_fd_close(&hook->root_ends);
-	g_hash_table_unref(hook->roots);
 	g_free(hook);
 }
 
@@ -315,19 +254,7 @@ gboolean op_hook_add_root(OpHook *hook, guint32 pid, GError **error)
 		               "from inside a pid namespace the hook cannot find process %u, which "
 		               "is in another",
 		               pid);
-	if (g_hash_table_contains(hook->roots, GUINT_TO_POINTER(pid)))
-		return TRUE;
-	g_auto(OpFd) process = syscall(SYS_pidfd_open, pid, 0);
-	struct epoll_event end = { .events = EPOLLIN | EPOLLONESHOT, .data.u32 = pid };
-
-	if (process < 0 || epoll_ctl(hook->root_ends, EPOLL_CTL_ADD, process, &end) < 0)
-		return errno == ESRCH || errno == EINVAL || errno == ENOENT ||
-		       op_fail_errno(error, "the hook cannot watch process %u", pid);
-	g_hash_table_insert(hook->roots, GUINT_TO_POINTER(pid),
-	                    GINT_TO_POINTER(g_steal_fd(&process)));
-	if (bpf_map_update_elem(bpf_map__fd(hook->object->maps.roots), &pid, "", BPF_ANY) < 0)
-		return op_fail(error, "the hook can attach to at most %d processes", MAX_ROOTS);
-	return TRUE;
+	return op_roots_add(hook->roots, pid, error);
 }
 
 gboolean op_hook_set_output(OpHook *hook, guint32 cpu, gboolean is_urgent, int event,
@@ -382,27 +309,5 @@ void op_hook_harvest(OpHook *hook, OpTally *tally)
 			tally->totals[event].running++;
 		}
 		*earlier = sum;
-	}
-}
-
-void op_hook_name_programs(OpKernel *kernel)
-{
-	for (u32 id = 0; bpf_prog_get_next_id(id, &id) == 0;) {
-		g_auto(OpFd) fd = bpf_prog_get_fd_by_id(id);
-		u64 starts[MAX_SUBPROGRAMS] = { 0 };
-		u32 sizes[MAX_SUBPROGRAMS] = { 0 };
-		struct bpf_prog_info info = { .nr_jited_ksyms = MAX_SUBPROGRAMS,
-			                      .jited_ksyms = (uintptr_t)starts,
-			                      .nr_jited_func_lens = MAX_SUBPROGRAMS,
-			                      .jited_func_lens = (uintptr_t)sizes };
-		u32 size = sizeof(info);
-
-		if (bpf_obj_get_info_by_fd(fd, &info, &size) < 0)
-			continue;
-		g_autofree char *name =
-			g_strdup_printf("bpf_prog_%.*s", (int)sizeof(info.name), info.name);
-
-		for (guint i = 0; i < MAX_SUBPROGRAMS && starts[i]; i++)
-			op_kernel_set_program(kernel, starts[i], starts[i] + sizes[i], name);
 	}
 }

@@ -4,7 +4,8 @@
 #include "daemon/options.h"
 #include "kernel/hook.h"
 #include "libop/events/resolve.h"
-#include "libop/track/kernel.h"
+#include "libop/samples/sample.h"
+#include "libop/track/record.h"
 
 typedef struct OpHook OpHook;
 
@@ -48,5 +49,11 @@ void op_hook_enable(OpHook *hook, gboolean enable);
 /* Adds what the hook has counted since the last call. */
 void op_hook_harvest(OpHook *hook, OpTally *tally);
 
-/* Names the BPF programs that are loaded now. /proc/kallsyms does not tell where they end. */
-void op_hook_name_programs(OpKernel *kernel);
+/* The hook's sample in a record, or NULL if the record is one of perf's own. */
+static inline const struct opw_sample *op_hook_sample(const OpRecord *record)
+{
+	const OpBytes *raw = &record->sample.raw;
+
+	return op_bytes_left(raw) ? (const void *)(raw->at - offsetof(struct opw_sample, stamp))
+	                          : NULL;
+}

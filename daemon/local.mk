@@ -1,15 +1,17 @@
 
 # The engine under the recording commands.
 noinst_LIBRARIES += libdaemon.a
-libdaemon_a_SOURCES = daemon/attach.c daemon/attributes.c daemon/attributes.h daemon/backlog.c daemon/backlog.h \
-	daemon/capture.c \
-	daemon/capture.h daemon/control.c daemon/control.h daemon/daemonrc.c daemon/daemonrc.h \
-	daemon/cpus.c daemon/cpus.h daemon/drain.c daemon/files.c daemon/files.h \
-	daemon/holes.c daemon/holes.h \
-	daemon/hook.c daemon/hook.h daemon/launch.c daemon/launch.h daemon/options.h daemon/pager.c \
-	daemon/pager.h daemon/recorder.c daemon/recorder.h daemon/recorder-private.h daemon/rings.c \
-	daemon/rings.h daemon/scope.c daemon/scope.h daemon/settings.c daemon/settings.h \
-	daemon/signals.c daemon/signals.h daemon/stats.c daemon/stats.h daemon/waits.c daemon/waits.h
+libdaemon_a_SOURCES = \
+	daemon/attach.c daemon/attributes.c daemon/attributes.h daemon/backlog.c daemon/backlog.h \
+	daemon/bpf-names.c daemon/bpf-names.h daemon/capture.c daemon/capture.h daemon/control.c \
+	daemon/control.h daemon/cpus.c daemon/cpus.h daemon/daemonrc.c daemon/daemonrc.h \
+	daemon/drain.c daemon/files.c daemon/files.h daemon/holes.c daemon/holes.h \
+	daemon/hook-support.c daemon/hook-support.h daemon/hook.c daemon/hook.h daemon/launch.c \
+	daemon/launch.h daemon/misses.c daemon/misses.h daemon/options.h daemon/pager.c \
+	daemon/pager.h daemon/recorder-private.h daemon/recorder.c daemon/recorder.h \
+	daemon/rings.c daemon/rings.h daemon/roots.c daemon/roots.h daemon/scope.c daemon/scope.h \
+	daemon/settings.c daemon/settings.h daemon/signals.c daemon/signals.h daemon/stats.c \
+	daemon/stats.h daemon/waits.c daemon/waits.h
 DAEMON_LIBS = libdaemon.a $(BPF_LIBS) $(OP_LIBS)
 
 bin_PROGRAMS += operf

@@ -3,6 +3,7 @@
 #include <linux/membarrier.h>
 #include <sys/syscall.h>
 
+#include "daemon/misses.h"
 #include "libop/base/arch.h"
 #include "libop/base/machine.h"
 
@@ -16,13 +17,6 @@ typedef struct {
 	gboolean is_recent;
 } Slot;
 
-/* An earlier record of a miss that takes several. */
-typedef struct {
-	guint32 cpu;
-	guint8 event;
-	struct opw_snapshot snapshot; /* and its pages */
-} Held;
-
 struct OpPager {
 	OpHookTables tables;
 	OpRuleTable *rules;
@@ -30,7 +24,7 @@ struct OpPager {
 	guint hand;         /* of the clock that finds a slot to reuse */
 	guint64 last_stamp; /* the hook knows only the low half */
 	const struct opw_arch *native;
-	GPtrArray *held; /* Held */
+	OpMisses *misses;
 };
 
 static void set_stamp(struct opw_space *space, guint32 stamp)
@@ -56,7 +50,7 @@ OpPager *op_pager_new(const OpHookTables *tables)
 	pager->tables = *tables;
 	pager->rules = op_rule_table_new_shared(tables->rules, tables->words, withdraw_all, pager);
 	pager->slots = g_new0(Slot, tables->space_count);
-	pager->held = g_ptr_array_new_with_free_func(g_free);
+	pager->misses = op_misses_new();
 	pager->native = op_arch_of_kernel();
 	return pager;
 }
@@ -64,7 +58,7 @@ OpPager *op_pager_new(const OpHookTables *tables)
 void op_pager_free(OpPager *pager)
 {
 	op_rule_table_free(pager->rules);
-	g_ptr_array_unref(pager->held);
+	op_misses_free(pager->misses);
 	g_free(pager->slots);
 	g_free(pager);
 }
@@ -181,14 +175,6 @@ static void publish(OpPager *pager, OpProcess *process, const struct opw_arch *a
 	set_stamp(space, stamp);
 }
 
-const struct opw_sample *op_pager_sample(const OpRecord *record)
-{
-	const OpBytes *raw = &record->sample.raw;
-
-	return op_bytes_left(raw) ? (const void *)(raw->at - offsetof(struct opw_sample, stamp))
-	                          : NULL;
-}
-
 /* Takes the hook's frames for as long as they can be trusted. Returns FALSE if it cut them. */
 static gboolean take_frames(const OpPager *pager, const OpProcess *process,
                             const struct opw_abi *abi, const struct opw_sample *sample,
@@ -217,82 +203,17 @@ static gboolean take_frames(const OpPager *pager, const OpProcess *process,
 	return TRUE;
 }
 
-static guint list_pieces(const struct opw_snapshot *snapshot, OpPiece *pieces)
-{
-	const guint8 *data = (const guint8 *)(snapshot + 1);
-	guint64 address = snapshot->start;
-	guint count = 0;
-
-	for (guint64 present = snapshot->present; present; present >>= 1) {
-		gsize size = OPW_PAGE_SIZE - address % OPW_PAGE_SIZE;
-
-		if (present & 1) {
-			if (count == 0 ||
-			    pieces[count - 1].address + pieces[count - 1].size != address)
-				pieces[count++] = (OpPiece){ address, data, 0 };
-			pieces[count - 1].size += size;
-			data += size;
-		}
-		address += size;
-	}
-	return count;
-}
-
-static const struct opw_snapshot *snapshot_of(const struct opw_sample *sample)
-{
-	return (const void *)((const u64 *)(sample + 1) + sample->kernel_count +
-	                      sample->user_count);
-}
-
-static gboolean is_held_for(const Held *held, const OpRecord *record)
-{
-	return held->cpu == record->cpu && held->event == op_pager_sample(record)->event;
-}
-
-static void drop_held(OpPager *pager, const OpRecord *record)
-{
-	for (guint i = pager->held->len; i-- > 0;) {
-		if (is_held_for(pager->held->pdata[i], record))
-			g_ptr_array_remove_index(pager->held, i);
-	}
-}
-
 gboolean op_pager_hold(OpPager *pager, const OpRecord *record)
 {
-	const struct opw_sample *sample = op_pager_sample(record);
-
-	if (!sample)
-		return FALSE;
-	/* What is left is of a sample whose last record was lost. */
-	if (sample->part == 0)
-		drop_held(pager, record);
-	if (!sample->goes_on)
-		return FALSE;
-	gsize size = record->sample.raw.end - (const guint8 *)snapshot_of(sample);
-	Held *held = g_malloc(offsetof(Held, snapshot) + size);
-
-	held->cpu = record->cpu;
-	held->event = sample->event;
-	memcpy((char *)held + offsetof(Held, snapshot), snapshot_of(sample), size);
-	g_ptr_array_add(pager->held, held);
-	return TRUE;
+	return op_hook_sample(record) && op_misses_hold(pager->misses, record);
 }
 
 static void finish_walk(OpPager *pager, OpTracker *tracker, OpProcess *process,
                         const OpRecord *record, OpStack *stack)
 {
-	const struct opw_snapshot *snapshot = snapshot_of(op_pager_sample(record));
-	struct opw_cursor cursor = snapshot->cursor;
-	OpPiece pieces[(OPW_SNAPSHOT_PAGES + 1) * (OPW_MAX_EXTRA_RECORDS + 1)];
-	OpMemory memory = { pieces, 0, G_BYTE_ORDER == G_BIG_ENDIAN, .is_cut = TRUE };
+	struct opw_cursor cursor;
+	OpMemory memory = op_misses_open(pager->misses, record, &cursor);
 
-	for (guint i = 0; i < pager->held->len; i++) {
-		const Held *held = pager->held->pdata[i];
-
-		if (is_held_for(held, record))
-			memory.count += list_pieces(&held->snapshot, pieces + memory.count);
-	}
-	memory.count += list_pieces(snapshot, pieces + memory.count);
 	op_tracker_walk(tracker, process, &cursor, &memory, record->time, stack);
 	if (stack->end == OPW_END_SNAPSHOT_SHORT && memory.count && !op_machine_is_small())
 		process->hook.extra_records =
@@ -302,7 +223,7 @@ static void finish_walk(OpPager *pager, OpTracker *tracker, OpProcess *process,
 gboolean op_pager_unwind(OpPager *pager, OpTracker *tracker, OpProcess *process,
                          const OpRecord *record, OpStack *stack)
 {
-	const struct opw_sample *sample = op_pager_sample(record);
+	const struct opw_sample *sample = op_hook_sample(record);
 	const struct opw_arch *arch = op_tracker_arch(tracker, process);
 	const u64 *user = (const u64 *)(sample + 1) + sample->kernel_count;
 

@@ -17,9 +17,6 @@ void op_pager_begin(OpPager *pager, OpProcess *process);
 void op_pager_remap(OpPager *pager, OpProcess *process);
 void op_pager_end(OpPager *pager, OpProcess *process);
 
-/* The hook's sample in a record, or NULL if the record is one of perf's own. */
-const struct opw_sample *op_pager_sample(const OpRecord *record);
-
 /* Keeps a record whose sample goes on in the next one, and returns whether it was such. */
 gboolean op_pager_hold(OpPager *pager, const OpRecord *record);
 

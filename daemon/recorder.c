@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
+#include "daemon/bpf-names.h"
 #include "daemon/recorder-private.h"
 #include "daemon/scope.h"
 #include "libop/base/arch.h"
@@ -259,7 +260,7 @@ static gboolean start(OpRecorder *recorder, GError **error)
 	claim_resources();
 	if (!op_recorder_attach(recorder, error))
 		return FALSE;
-	op_hook_name_programs(recorder->kernel);
+	op_name_bpf_programs(recorder->kernel);
 	make_writer(recorder, scope);
 	op_capture_enable(recorder->capture, TRUE);
 	watch_rings(recorder);

@@ -90,3 +90,14 @@ MAP(spaces, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct opw_space), BPF_F_MMAPABLE);
 MAP(tasks, BPF_MAP_TYPE_HASH, 8, sizeof(struct task), 0);
 MAP(roots, BPF_MAP_TYPE_HASH, 4, 1, 0);
 MAP(cgroup, BPF_MAP_TYPE_CGROUP_ARRAY, 4, 4, 0);
+
+OPW_INLINE u64 *record_word(struct scratch *scratch, u64 index)
+{
+	OPW_OPAQUE(index);
+	if (index >= OPW_MAX_KERNEL_FRAMES + OPW_MAX_CALLERS + 2)
+		return NULL;
+	/* Else the address is worked out before the check, which the verifier of 6.1 cannot follow.
+	 */
+	OPW_OPAQUE(index);
+	return &scratch->record.words[index];
+}

@@ -1,4 +1,5 @@
 /* The backtrace hook: runs at each sample, and writes its kernel and user pcs to the CPU's ring. */
+#include "kernel/hook-snapshot.bpf.h"
 #include "kernel/hook-tasks.bpf.h"
 #include "kernel/hook-walk.bpf.h"
 

@@ -3,8 +3,9 @@ libop_a_SOURCES += kernel/types.h kernel/arch.h kernel/cursor.h kernel/rule.h ke
 	kernel/arch/mips/arch.h kernel/arch/x86/arch.h
 
 # The hook takes its architecture as data, so one object serves every machine of a byte order.
-HOOK_FILES = kernel/hook.bpf.c kernel/hook.h kernel/hook-maps.bpf.h kernel/hook-tasks.bpf.h \
-	kernel/hook-walk.bpf.h
+HOOK_FILES = kernel/hook.bpf.c kernel/hook.h kernel/hook-cache.bpf.h kernel/hook-maps.bpf.h \
+	kernel/hook-snapshot.bpf.h kernel/hook-tasks.bpf.h kernel/hook-walk.bpf.h \
+	kernel/hook-window.bpf.h
 HOOK_FLAGS = -target $(BPF_TARGET) -mcpu=v2 -O2 -g -ffreestanding -Wall -Wno-sign-compare \
 	-DHOST_WORD_SIZE=$(HOST_WORD_SIZE) -I$(srcdir) $(BPF_CFLAGS) $(BPF_SYSTEM_INCLUDES)
 if WERROR
