@@ -36,7 +36,7 @@ class Bench:
         self._scratch = tempfile.TemporaryDirectory(prefix="opwalk-bench-")
         self.dir = pathlib.Path(self._scratch.name)
         (self.dir / "home").mkdir()
-        self.env = dict(os.environ, PATH=f"{BUILD}:/usr/bin:{os.environ['PATH']}",
+        self.env = dict(os.environ, PATH=f"{BUILD}:/usr/bin:{os.environ['PATH']}:{BUILD}/peers/bin",
                         HOME=str(self.dir / "home"))
         for name in ("DEBUGINFOD_URLS", "XDG_CACHE_HOME"):
             self.env.pop(name, None)

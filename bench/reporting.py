@@ -90,7 +90,7 @@ def inline(bench: Bench) -> None:
 def imports(bench: Bench) -> None:
     has_samply = shutil.which("samply", path=bench.env["PATH"])
     if not has_samply:
-        print("| samply is not on PATH, so imports are set beside perf alone | | | | |")
+        print("| Without `make bench-peers`, imports are set beside perf alone | | | | |")
     for name, recording in (("DWARF, g++", [*PERF_AT_1KHZ, *GXX]),
                             ("DWARF, python3", [*PERF_AT_1KHZ, *PROGRAMS["python3"]]),
                             ("frame pointers, Go", [*PERF_RECORD, "-g", "-F", "10000", *GO_BUILD])):
