@@ -7,9 +7,17 @@
 #define SAVES_FRAME_REGS (OPW_SAVES_FRAME0 | OPW_SAVES_FRAME1)
 /*
  * A kind of rule that only the cache has: an OPW_RULE_FRAME that a run can take. Its slots are
- * words between base_addend and the base.
+ * words between base_addend and the base, and other_reg has its clobbers under a run's numbers.
  */
 #define RULE_PLAIN 0x80
+
+/* What a run of plain frames needs of a cursor, under numbers that the compiler knows. */
+enum {
+	RUN_SP,
+	RUN_FRAME0,
+	RUN_FRAME1,
+	RUN_REGS
+};
 
 /* Most sampled pcs never come again, so they get only a corner of the cache. */
 OPW_INLINE struct cached_rule *cache_entry(struct scratch *scratch, u64 pc, bool is_caller)
@@ -47,18 +55,12 @@ OPW_INLINE int find_directory_word(const struct scratch *scratch, u64 pc)
 	return -1;
 }
 
-OPW_INLINE u32 tracked_regs(const struct opw_abi *abi)
-{
-	return 1U << abi->sp % OPW_REGS | 1U << abi->frame_regs[0] % OPW_REGS |
-	       1U << abi->frame_regs[1] % OPW_REGS;
-}
-
 OPW_INLINE void mark_if_plain(const struct opw_abi *abi, struct opw_rule *rule)
 {
 	s16 lowest = 0;
 
 	if (rule->kind != OPW_RULE_FRAME || (rule->flags & ~SAVES_FRAME_REGS) != OPW_SAVES_RETURN ||
-	    rule->clobbers & tracked_regs(abi) ||
+	    rule->clobbers >> abi->sp % OPW_REGS & 1 ||
 	    (rule->base_reg != abi->sp && rule->base_reg != abi->frame_regs[0]))
 		return;
 #pragma unroll
@@ -71,6 +73,8 @@ OPW_INLINE void mark_if_plain(const struct opw_abi *abi, struct opw_rule *rule)
 	}
 	rule->kind = RULE_PLAIN;
 	rule->base_addend = lowest;
+	rule->other_reg = (rule->clobbers >> abi->frame_regs[0] % OPW_REGS & 1) << RUN_FRAME0 |
+	                  (rule->clobbers >> abi->frame_regs[1] % OPW_REGS & 1) << RUN_FRAME1;
 }
 
 /* Where the table knows no rule, the daemon may: generated code has none in any file. */

@@ -24,14 +24,6 @@ OPW_INLINE u64 marked_pc(const struct opw_cursor *cursor)
 	return cursor->pc | (cursor->is_caller ^ 1) * OPW_PC_NOT_A_CALL;
 }
 
-/* What a run of plain frames needs of a cursor, under numbers that the compiler knows. */
-enum {
-	RUN_SP,
-	RUN_FRAME0,
-	RUN_FRAME1,
-	RUN_REGS
-};
-
 /* Every fact that is constant here is a branch or a load less in the walker's inlined step. */
 OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
                              const struct opw_rule *rule, u32 base_reg)
@@ -44,6 +36,7 @@ OPW_INLINE bool step_plainly(struct scratch *scratch, struct opw_cursor *run,
 		                     .frame_regs = { RUN_FRAME0, RUN_FRAME1 },
 		                     .call_back = scratch->abi.call_back };
 	const struct opw_rule plain = { .base_offset = rule->base_offset,
+		                        .clobbers = rule->other_reg & ~(1 << RUN_SP),
 		                        .base_reg = base_reg,
 		                        .slots = { rule->slots[0], rule->slots[1], rule->slots[2] },
 		                        .flags = OPW_SAVES_RETURN |
@@ -126,10 +119,11 @@ __noinline int run_over_plain_frames(struct scratch *scratch)
 	sample->user_count += count;
 	cursor->pc = run.pc;
 	cursor->is_caller = true;
-	cursor->known &= ~(clobbers | tracked_regs(&scratch->abi) | opw_link_bit(&scratch->abi));
+	cursor->known &= ~(clobbers | opw_link_bit(&scratch->abi));
 #pragma unroll
 	for (int i = 0; i < RUN_REGS; i++) {
 		cursor->regs[numbers[i]] = run.regs[i];
+		cursor->known &= ~(1U << numbers[i]);
 		cursor->known |= (run.known >> i & 1) << numbers[i];
 	}
 	return count == STEPS_IN_A_RUN || scratch->window.wanted;
