@@ -40,9 +40,14 @@ static gboolean has_source(const GPtrArray *events, OpEventSource source)
 	return FALSE;
 }
 
+gboolean op_hook_traces(const OpEvent *event)
+{
+	return event->source == OP_SOURCE_TRACEPOINT || event->source == OP_SOURCE_CALL;
+}
+
 gboolean op_hook_counts(const OpEvent *event)
 {
-	return event->source == OP_SOURCE_TRACEPOINT || event->source == OP_SOURCE_CALL ||
+	return op_hook_traces(event) ||
 	       (event->source == OP_SOURCE_COUNTER && event->attr.type == PERF_TYPE_SOFTWARE &&
 	        !event->attr.freq && event->attr.sample_period == 1);
 }

@@ -30,6 +30,9 @@ struct opw_lane *op_hook_lane(const OpHook *hook, guint32 cpu, guint event);
 /* Whether perf's own snapshots must serve the samples that fall in the kernel. */
 gboolean op_hook_needs_snapshots(const OpHook *hook);
 
+/* Whether the hook runs at each of these events, in every task, however often it is attached. */
+gboolean op_hook_traces(const OpEvent *event);
+
 /* Whether the hook sees, and so counts, every single one of these events. */
 gboolean op_hook_counts(const OpEvent *event);
 
