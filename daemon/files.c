@@ -232,7 +232,8 @@ static OpCode *read_kernels_code(OpFiles *files, guint32 tid, const OpMapRecord 
 	return code;
 }
 
-/* The kernel has one vDSO for each word size, and for ARM a page of signal trampolines. */
+/* The kernel has one vDSO for each word size, and for ARM a page each of signal trampolines and of
+ * helpers. */
 static OpCode *open_kernels_code(OpFiles *files, guint32 tid, const OpMapRecord *map)
 {
 	const File *known = g_hash_table_lookup(
@@ -277,7 +278,8 @@ static gboolean can_spare(int fd, gboolean has_many)
 OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time,
                       gboolean has_many)
 {
-	if (strcmp(map->path, "[vdso]") == 0 || strcmp(map->path, "[sigpage]") == 0)
+	if (g_strv_contains((const char *[]){ "[vdso]", "[sigpage]", "[vectors]", NULL },
+	                    map->path))
 		return open_kernels_code(files, tid, map);
 	if (is_memory(map->path))
 		return NULL;

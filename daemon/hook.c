@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/version.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
@@ -57,6 +58,9 @@ static void set_architectures(struct opw_arch arches[2], const struct opw_arch *
 	const struct opw_arch *compat = op_arch_compat(native);
 
 	arches[0] = *native;
+	/* The first stack lies at the top of the kernel's address size. */
+	if (sizeof(void *) == native->abi.word_size)
+		arches[0].abi.code_mask = op_arch_code_mask(native, getauxval(AT_RANDOM));
 	arches[1] = compat ? *compat : *native;
 	/* ARM and MIPS describe a 32-bit kernel's trap, and here the kernel is a 64-bit one. */
 	if (arches[1].trap.layout.slot_size != native->trap.layout.slot_size) {

@@ -187,10 +187,11 @@ static gboolean take_frames(const OpPager *pager, const OpProcess *process,
 
 	for (stack->user_count = 0; stack->user_count < sample->user_count;) {
 		guint64 marked = pcs[stack->user_count], pc = marked & ~OPW_PC_NOT_A_CALL;
+		guint64 callee = stack->user_count ? stack->user[stack->user_count - 1] : 0;
 
 		mapping = op_space_find_near(process->space, mapping, pc);
 		if (pc == marked &&
-		    !(mapping && op_space_is_call(process->space, abi, mapping, pc))) {
+		    !(mapping && op_space_is_call(process->space, abi, mapping, pc, callee))) {
 			stack->end = OPW_END_BAD_FRAME;
 			return FALSE;
 		}
@@ -233,8 +234,11 @@ gboolean op_pager_unwind(OpPager *pager, OpTracker *tracker, OpProcess *process,
 	if (process->hook.slot)
 		pager->slots[process->hook.slot - 1].is_recent = TRUE;
 	if (!take_frames(pager, process, &arch->abi, sample, user, stack) ||
-	    sample->end != OPW_WALKING)
+	    sample->end != OPW_WALKING) {
+		op_space_retract(process->space, &arch->abi, stack->end, stack->user,
+		                 &stack->user_count);
 		return sample->end != OPW_WALKING;
+	}
 	finish_walk(pager, tracker, process, record, stack);
 	/* Inside an exec, the hook still knows the process by its old address space. */
 	if (!process->is_fresh || stack->user_count > 1 || !sample->in_kernel)

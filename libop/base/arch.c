@@ -64,6 +64,15 @@ const struct opw_arch *op_arch_compat(const struct opw_arch *arch)
 	return NULL;
 }
 
+guint64 op_arch_code_mask(const struct opw_arch *arch, guint64 highest)
+{
+	const guint64 narrowest = (1ULL << 36) - 1;
+
+	if (arch != &opw_arch_arm64)
+		return arch->abi.code_mask;
+	return arch->abi.code_mask & G_MAXUINT64 >> __builtin_clzll(highest | narrowest);
+}
+
 static gboolean read_slot(const struct opw_layout *layout, OpBytes block, guint slot, u64 *value)
 {
 	op_bytes_take(&block, slot * layout->slot_size);

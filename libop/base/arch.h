@@ -18,6 +18,12 @@ const struct opw_arch *op_arch_of_kernel(void);
 /* The 32-bit architecture whose programs a kernel of `arch` also runs, or NULL. */
 const struct opw_arch *op_arch_compat(const struct opw_arch *arch);
 
+/*
+ * arm64 signs a return address in the bits above the kernel's address size, which may be 36 to 52
+ * bits. Returns a code_mask that strips all of those, given an address no lower than any code.
+ */
+guint64 op_arch_code_mask(const struct opw_arch *arch, guint64 highest);
+
 /* Fills `cursor` from a block of registers. Returns FALSE if the block is too short. */
 gboolean op_arch_load_cursor(const struct opw_arch *arch, const struct opw_layout *layout,
                              OpBytes block, struct opw_cursor *cursor);

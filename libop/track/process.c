@@ -129,6 +129,10 @@ static void add_mapping(OpProcesses *processes, OpProcess *process, guint32 tid,
 	}
 	if (op_space_map(process->space, &mapping, time))
 		notify(processes, processes->hooks.remapped, process);
+	/* ARM gives every process this page too, and no event tells of it. */
+	if (strcmp(map->path, "[sigpage]") == 0)
+		add_mapping(processes, process, tid,
+		            &(OpMapRecord){ 0xffff0000, 0xffff1000, .path = "[vectors]" }, time);
 }
 
 static void make_space(OpProcesses *processes, OpProcess *process, guint32 tid)

@@ -96,7 +96,7 @@ static void take_user_chain(OpTracker *tracker, const OpProcess *process, OpByte
 		guint64 pc = (op_bytes_uint(&chain, 8) & abi->code_mask) - abi->call_back;
 
 		mapping = op_space_find_near(process->space, mapping, pc);
-		if (!mapping || !op_space_is_call(process->space, abi, mapping, pc))
+		if (!mapping || !op_space_is_call(process->space, abi, mapping, pc, 0))
 			break;
 		stack->user[stack->user_count++] = pc;
 	}

@@ -1,4 +1,5 @@
-libop_a_SOURCES += libop/unwind/source.h libop/unwind/unwinder.h
+libop_a_SOURCES += libop/unwind/reach.c libop/unwind/reach.h libop/unwind/source.h \
+	libop/unwind/unwinder.h
 libop_a_SOURCES += libop/unwind/backends.c libop/unwind/target.c libop/unwind/target.h \
 	libop/unwind/trampolines.c libop/unwind/unwinder.c
 libop_a_SOURCES += libop/unwind/cfi/cfi.h libop/unwind/cfi/entry.c libop/unwind/cfi/expression.c \

@@ -45,15 +45,21 @@ typedef struct {
 	guint8 entry_at;    /* if not 0: no signal's, but where makecontext's functions return to */
 } OpTrampoline;
 
+typedef struct OpDecoder OpDecoder;
+
 /* An architecture's part in unwinding. backends.c lists them. */
 typedef struct {
 	const OpRuleSource *const *sources; /* best first; ends with NULL */
 	const OpTrampoline *trampolines;    /* for op_source_trampolines; ends with a zeroed one */
 	/*
-	 * Whether a call returns to `address`; when in doubt, TRUE. The unwinder itself accepts
+	 * Whether a call returns to `address`; when in doubt, TRUE. `callee` arrives as 0, and gets
+	 * the target plus its mode if the code leaves no doubt of it. The unwinder itself accepts
 	 * signal trampolines and OPW_RULE_ENTRY code.
 	 */
-	gboolean (*follows_call)(OpTarget *target, guint64 address);
+	gboolean (*follows_call)(OpTarget *target, guint64 address, guint64 *callee);
+	const OpDecoder *(*decoder)(OpTarget *target);
+	gboolean has_whole_tables; /* .eh_frame has nearly every function, and no data lies in them
+	                            */
 } OpBackend;
 
 const OpBackend *op_backend_for(const struct opw_arch *arch);

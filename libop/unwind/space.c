@@ -1,6 +1,7 @@
 #include "libop/unwind/space.h"
 
 #include "kernel/walk.h"
+#include "libop/base/arch.h"
 
 struct OpSpace {
 	GArray *mappings; /* OpMapping, ascending and disjoint */
@@ -130,11 +131,35 @@ const OpMapping *op_space_mappings(const OpSpace *space, guint *count)
 	return (const OpMapping *)space->mappings->data;
 }
 
-gboolean op_space_is_call(const OpSpace *space, const struct opw_abi *abi, const OpMapping *mapping,
-                          guint64 pc)
+static OpCallFit judge_call(const OpSpace *space, const struct opw_abi *abi,
+                            const OpMapping *mapping, guint64 pc, guint64 callee)
 {
-	return op_rule_table_is_return_site(space->rules, mapping->code,
-	                                    op_mapping_offset(mapping, pc) + abi->call_back);
+	gint64 distance = callee - pc - abi->call_back;
+
+	if (distance != (gint32)distance)
+		distance = OP_CALLEE_FAR;
+	return op_rule_table_judge_call(space->rules, mapping->code,
+	                                op_mapping_offset(mapping, pc) + abi->call_back,
+	                                callee ? distance : OP_CALLEE_UNKNOWN);
+}
+
+gboolean op_space_is_call(const OpSpace *space, const struct opw_abi *abi, const OpMapping *mapping,
+                          guint64 pc, guint64 callee)
+{
+	return judge_call(space, abi, mapping, pc, callee) >= OP_CALL_MAY_LEAD;
+}
+
+void op_space_retract(const OpSpace *space, const struct opw_abi *abi, enum opw_end end,
+                      const guint64 *pcs, guint *count)
+{
+	const OpMapping *mapping;
+
+	if ((end != OPW_END_BAD_FRAME && end != OPW_END_NO_MAPPING) || *count < 2)
+		return;
+	mapping = op_space_find(space, pcs[*count - 1]);
+	if (mapping && mapping->code->image &&
+	    judge_call(space, abi, mapping, pcs[*count - 1], pcs[*count - 2]) != OP_CALL_LEADS)
+		--*count;
 }
 
 OPW_INLINE bool opw_read(void *memory, u64 address, u32 size, u64 *value)
@@ -193,9 +218,9 @@ static const OpMapping *enter_leading_trampoline(const OpSpace *space, const str
 	return mapping;
 }
 
-enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
-                           struct opw_cursor *cursor, const OpMemory *memory, guint64 *pcs,
-                           guint *count, guint limit)
+static enum opw_end walk(const OpSpace *space, const struct opw_arch *arch,
+                         struct opw_cursor *cursor, const OpMemory *memory, guint64 *pcs,
+                         guint *count, guint limit)
 {
 	const OpMapping *mapping = NULL;
 	enum opw_end end = OPW_WALKING;
@@ -215,7 +240,8 @@ enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
 		struct opw_rule rule = find_rule(space, &arch->abi, mapping, cursor);
 
 		if (cursor->is_caller && rule.kind != OPW_RULE_SIGNAL &&
-		    !op_space_is_call(space, &arch->abi, mapping, cursor->pc))
+		    !op_space_is_call(space, &arch->abi, mapping, cursor->pc,
+		                      *count ? pcs[*count - 1] : 0))
 			return OPW_END_BAD_FRAME;
 		pcs[(*count)++] = opw_frame_pc(&arch->abi, cursor, &rule);
 		if (rule.kind == OPW_RULE_FRAME || rule.kind == OPW_RULE_SIGNAL)
@@ -225,5 +251,21 @@ enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
 		else
 			end = opw_end_at(&rule);
 	}
+	return end;
+}
+
+enum opw_end op_space_walk(const OpSpace *space, const struct opw_arch *arch,
+                           struct opw_cursor *cursor, const OpMemory *memory, guint64 *pcs,
+                           guint *count, guint limit)
+{
+	struct opw_arch fitted = *arch;
+	guint64 top = memory->top;
+	enum opw_end end;
+
+	if (space->mappings->len)
+		top = MAX(top, mapping_at(space, space->mappings->len - 1)->end - 1);
+	fitted.abi.code_mask = op_arch_code_mask(arch, top);
+	end = walk(space, &fitted, cursor, memory, pcs, count, limit);
+	op_space_retract(space, &arch->abi, end, pcs, count);
 	return end;
 }

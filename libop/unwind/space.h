@@ -25,6 +25,7 @@ typedef struct {
 	guint count;
 	gboolean big_endian;
 	gboolean is_cut; /* the stack may go on beyond the pieces */
+	guint64 top;     /* where mappings are added on demand: an address on the first stack */
 	guint64 *missed; /* optional: receives each address that a walk finds in no piece */
 } OpMemory;
 
@@ -62,9 +63,19 @@ static inline const OpMapping *op_space_find_near(const OpSpace *space, const Op
 	               : op_space_find(space, address);
 }
 
-/* Whether a call lies at `pc`, which is a return address less opw_abi.call_back. */
+/*
+ * Whether a call lies at `pc`, which is a return address less opw_abi.call_back, and can have led
+ * to the frame at `callee`. That may be 0 if it is not known.
+ */
 gboolean op_space_is_call(const OpSpace *space, const struct opw_abi *abi, const OpMapping *mapping,
-                          guint64 pc);
+                          guint64 pc, guint64 callee);
+
+/*
+ * A walk that ends in nonsense may have gone wrong a step earlier. Drops the last of `pcs` after
+ * such an end, unless it is a call that is seen to lead to the frame before it.
+ */
+void op_space_retract(const OpSpace *space, const struct opw_abi *abi, enum opw_end end,
+                      const guint64 *pcs, guint *count);
 
 /*
  * Appends to `pcs`, which holds `*count` and has room for `limit`, the cursor's pc and then its

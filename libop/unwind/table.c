@@ -6,7 +6,14 @@
 
 /* A miss brings in this many pages, where tables make that cheap, to spare later misses. */
 #define NEIGHBOURHOOD_PAGES 32
-#define RETURN_SITE_BITS 15
+#define CALL_SET_BITS 12
+#define CALLS_IN_SET 4 /* a call that leads to several functions takes a place for each */
+
+typedef struct {
+	guint64 key; /* the return site, above two bits of OpCallFit */
+	gint32 nearest;
+	gint32 furthest;
+} KnownCall;
 
 struct OpRuleTable {
 	struct opw_table *memory;
@@ -18,7 +25,7 @@ struct OpRuleTable {
 	void *withdraw_data;
 	GArray *rows;
 	guint16 rule_numbers[2 * OPW_MAX_RULES]; /* open addressing by the rule's hash; 0 is free */
-	guint64 return_sites[1 << RETURN_SITE_BITS];
+	KnownCall calls[1 << CALL_SET_BITS][CALLS_IN_SET]; /* the latest comes first */
 };
 
 static const struct opw_rule unknown_rule = { .kind = OPW_RULE_UNKNOWN };
@@ -200,15 +207,22 @@ const struct opw_rule *op_rule_table_find(OpRuleTable *table, OpCode *code, guin
 	return work_out(table, code, offset);
 }
 
-gboolean op_rule_table_is_return_site(OpRuleTable *table, OpCode *code, guint64 offset)
+OpCallFit op_rule_table_judge_call(OpRuleTable *table, OpCode *code, guint64 offset,
+                                   gint32 distance)
 {
-	guint64 key = (guint64)code->serial << 32 ^ offset;
-	guint64 *site = &table->return_sites[key * 0x9e3779b97f4a7c15 >> (64 - RETURN_SITE_BITS)];
+	guint64 key = ((guint64)code->serial << 32 ^ offset) & G_MAXUINT64 >> 2;
+	KnownCall *set = table->calls[key * 0x9e3779b97f4a7c15 >> (64 - CALL_SET_BITS)];
+	OpCallVerdict verdict;
 
-	if (G_LIKELY(*site == key))
-		return TRUE;
-	if (code->page_count && !op_unwinder_is_return_site(op_code_unwinder(code), offset))
-		return FALSE;
-	*site = key;
-	return TRUE;
+	for (const KnownCall *call = set; call < set + CALLS_IN_SET; call++) {
+		if (G_LIKELY(call->key >> 2 == key && distance >= call->nearest &&
+		             distance <= call->furthest))
+			return call->key & 3;
+	}
+	if (!code->page_count)
+		return OP_CALL_MAY_LEAD;
+	verdict = op_unwinder_judge_call(op_code_unwinder(code), offset, distance);
+	memmove(set + 1, set, (CALLS_IN_SET - 1) * sizeof(*set));
+	*set = (KnownCall){ key << 2 | verdict.fit, verdict.nearest, verdict.furthest };
+	return verdict.fit;
 }

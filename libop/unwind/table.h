@@ -26,5 +26,6 @@ const struct opw_rule *op_rule_table_find(OpRuleTable *table, OpCode *code, guin
 /* Whether `code->place` tells where this table has its rules. */
 gboolean op_rule_table_has(const OpRuleTable *table, const OpCode *code);
 
-/* op_unwinder_is_return_site(), remembered. Code that cannot be read gets the benefit of doubt. */
-gboolean op_rule_table_is_return_site(OpRuleTable *table, OpCode *code, guint64 offset);
+/* op_unwinder_judge_call(), remembered. Code that cannot be read gets the benefit of doubt. */
+OpCallFit op_rule_table_judge_call(OpRuleTable *table, OpCode *code, guint64 offset,
+                                   gint32 distance);

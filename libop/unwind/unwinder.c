@@ -1,6 +1,7 @@
 #include "libop/unwind/unwinder.h"
 
 #include "libop/unwind/go/table.h"
+#include "libop/unwind/reach.h"
 #include "libop/unwind/target.h"
 
 struct OpUnwinder {
@@ -129,24 +130,8 @@ void op_unwinder_rows(OpUnwinder *unwinder, guint64 start, guint64 end, OpRuleEf
 	}
 }
 
-gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset)
+static gboolean is_planted(OpUnwinder *unwinder, guint64 offset)
 {
-	const OpBackend *backend = unwinder->backend;
-	guint64 address;
-
-	if (!backend || !backend->follows_call)
-		return TRUE;
-
-	guint back = op_target_arch(unwinder->target)->abi.call_back;
-	guint64 call = offset - back;
-
-	/* The call may be the segment's last instruction. */
-	if (offset < back ||
-	    !op_image_offset_to_address(op_target_image(unwinder->target), call, &address))
-		return FALSE;
-	if (backend->follows_call(unwinder->target, address + back))
-		return TRUE;
-
 	g_autoptr(GArray) rows = g_array_new(FALSE, FALSE, sizeof(OpRuleRow));
 
 	op_unwinder_rows(unwinder, offset - 1, offset, OP_RULES_THOROUGH, rows);
@@ -154,6 +139,55 @@ gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset)
 	enum opw_rule_kind kind = g_array_index(rows, OpRuleRow, 0).rule.kind;
 
 	return kind == OPW_RULE_SIGNAL || kind == OPW_RULE_ENTRY;
+}
+
+/* Go's runtime makes up calls, and a 64-bit kernel rewrites its own. */
+static gboolean keeps_to_calls(OpTarget *target, guint64 address)
+{
+	return !op_target_state(target, &op_source_go) && address <= G_MAXINT64;
+}
+
+static OpCallVerdict for_any_callee(OpCallFit fit)
+{
+	return (OpCallVerdict){ fit, OP_CALLEE_UNKNOWN, OP_CALLEE_FAR };
+}
+
+static gint32 distance_to(guint64 address, guint64 site)
+{
+	return CLAMP((gint64)(address - site), OP_CALLEE_UNKNOWN + 1, OP_CALLEE_FAR);
+}
+
+OpCallVerdict op_unwinder_judge_call(OpUnwinder *unwinder, guint64 offset, gint32 distance)
+{
+	OpTarget *target = unwinder->target;
+	guint64 site, callee = 0;
+
+	if (!unwinder->backend)
+		return for_any_callee(OP_CALL_MAY_LEAD);
+
+	guint back = op_target_arch(target)->abi.call_back;
+
+	/* The call may be the segment's last instruction. */
+	if (offset < back ||
+	    !op_image_offset_to_address(op_target_image(target), offset - back, &site))
+		return for_any_callee(OP_CALL_NONE);
+	site += back;
+	if (!unwinder->backend->follows_call(target, site, &callee))
+		return for_any_callee(is_planted(unwinder, offset) ? OP_CALL_MAY_LEAD
+		                                                   : OP_CALL_NONE);
+	if (!callee || !keeps_to_calls(target, site))
+		return for_any_callee(OP_CALL_MAY_LEAD);
+	if (distance == OP_CALLEE_UNKNOWN)
+		return (OpCallVerdict){ OP_CALL_MAY_LEAD, distance, distance };
+
+	OpReach reach = op_reach(target, unwinder->backend, callee, site + distance);
+
+	/* The code before what is planted may end in a call by chance. */
+	if (reach.last == G_MAXUINT64 ||
+	    (reach.fit == OP_CALL_STRAYS && is_planted(unwinder, offset)))
+		return for_any_callee(OP_CALL_MAY_LEAD);
+	return (OpCallVerdict){ reach.fit, distance_to(reach.first, site),
+		                distance_to(reach.last, site) };
 }
 
 static gboolean find_function(OpUnwinder *unwinder, OpRuleEffort effort, guint64 address,

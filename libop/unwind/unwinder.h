@@ -33,11 +33,30 @@ void op_unwinder_keep_reads(OpUnwinder *unwinder);
 void op_unwinder_rows(OpUnwinder *unwinder, guint64 start, guint64 end, OpRuleEffort effort,
                       GArray *rows);
 
+typedef enum {
+	OP_CALL_NONE,     /* nothing returns there */
+	OP_CALL_STRAYS,   /* a call does, but it cannot have led to the callee */
+	OP_CALL_MAY_LEAD, /* the code does not say where it leads */
+	OP_CALL_LEADS,
+} OpCallFit;
+
+/* It holds for every callee whose pc is from `nearest` to `furthest` bytes past the return site. */
+typedef struct {
+	OpCallFit fit;
+	gint32 nearest;
+	gint32 furthest;
+} OpCallVerdict;
+
+/* The distance to a callee that is far away. */
+#define OP_CALLEE_FAR G_MAXINT32
+#define OP_CALLEE_UNKNOWN G_MININT32
+
 /*
- * Whether a frame can return to this file offset: a call ends there, or the code there is one
- * that gets planted as a return address (a signal trampoline, the start of a context).
+ * Whether a frame whose pc is `distance` bytes further on in memory can return to this file offset.
+ * Code that gets planted as a return address (a signal trampoline, the start of a context) counts
+ * as following a call.
  */
-gboolean op_unwinder_is_return_site(OpUnwinder *unwinder, guint64 offset);
+OpCallVerdict op_unwinder_judge_call(OpUnwinder *unwinder, guint64 offset, gint32 distance);
 
 /* Finds the addresses [*start, *end) of the function at `address`, where unwind data gives them. */
 gboolean op_unwinder_function(OpUnwinder *unwinder, guint64 address, guint64 *start, guint64 *end);

@@ -105,7 +105,8 @@ static enum opw_end walk(Importer *importer, struct opw_cursor cursor, guint *co
 	const OpCoreKernel *kernel = importer->is_kernel ? importer->shared->kernel : NULL;
 	guint depth = importer->code.import->depth;
 	OpPiece stack = { 0 };
-	OpMemory memory = { &stack, 1, core->big_endian, core->is_cut };
+	OpMemory memory = { &stack, 1, core->big_endian, core->is_cut,
+		            .top = op_core_auxv(core, AT_RANDOM) };
 	enum opw_end end = OPW_END_DEPTH_LIMIT;
 
 	while (end == OPW_END_DEPTH_LIMIT && *count <= MIN(depth, OPW_MAX_CALLERS)) {

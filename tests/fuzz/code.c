@@ -62,7 +62,7 @@ static void unwind(OpImage *image)
 	for (guint i = 0; i < probes->len; i++) {
 		guint64 offset = g_array_index(probes, guint64, i);
 
-		op_unwinder_is_return_site(unwinder, offset);
+		op_unwinder_judge_call(unwinder, offset, (gint32)(i * 37) - 512);
 		if (!op_image_offset_to_address(image, offset, &address))
 			continue;
 		op_unwinder_function(unwinder, address, &start, &end);

@@ -233,6 +233,11 @@ static struct opw_rule rule_at(OpUnwinder *unwinder, guint64 address)
 	return g_array_index(rows, OpRuleRow, 0).rule;
 }
 
+static gboolean follows_call(OpUnwinder *unwinder, guint64 offset)
+{
+	return op_unwinder_judge_call(unwinder, offset, OP_CALLEE_UNKNOWN).fit != OP_CALL_NONE;
+}
+
 static guint count_mistakes(const Program *program, const char *title, guint start)
 {
 	g_autoptr(OpImage) image = link_program(program);
@@ -250,8 +255,7 @@ static guint count_mistakes(const Program *program, const char *title, guint sta
 		rule = rule_at(unwinder, expected->address);
 		found = describe(&op_image_arch(image)->abi, &rule);
 		if (g_str_equal(found, expected->rule) &&
-		    (!expected->is_caller ||
-		     op_unwinder_is_return_site(unwinder, expected->address + 1)))
+		    (!expected->is_caller || follows_call(unwinder, expected->address + 1)))
 			continue;
 		print_error("%s (from %#x), +%#x: %s, not %s\n", title, start,
 		            expected->address - start, found, expected->rule);
@@ -319,7 +323,47 @@ static void test_functions_and_return_sites(G_GNUC_UNUSED void **state)
 	assert_true(start == TEXT + 4 && end == TEXT + 10);
 	assert_false(op_unwinder_function(unwinder, TEXT + 12, &start, &end));
 	for (guint offset = 2; offset <= 12; offset++)
-		assert_int_equal(op_unwinder_is_return_site(unwinder, TEXT + offset), offset == 8);
+		assert_int_equal(follows_call(unwinder, TEXT + offset), offset == 8);
+}
+
+static void test_a_call_must_lead_to_its_callee(G_GNUC_UNUSED void **state)
+{
+	enum {
+		WRAPPER = 16,
+		LEAF = 20,
+		OTHER = 512,
+		FAR = 1 << 20
+	};
+	static const struct {
+		gint site, callee;
+		OpCallFit fit;
+	} cases[] = {
+		{ 6, WRAPPER + 2, OP_CALL_LEADS }, { 6, LEAF + 2, OP_CALL_LEADS },
+		{ 6, OTHER + 2, OP_CALL_STRAYS },  { 6, FAR, OP_CALL_STRAYS },
+		{ 10, OTHER, OP_CALL_MAY_LEAD },   { 10, FAR, OP_CALL_MAY_LEAD },
+		{ 12, OTHER, OP_CALL_MAY_LEAD },   { 14, LEAF, OP_CALL_NONE },
+	};
+	g_auto(Program) program = program_new("arm", FALSE);
+	g_autoptr(OpImage) image = NULL;
+	g_autoptr(OpUnwinder) unwinder = NULL;
+
+	add_line(&program, "b510 f000 f805 f000 f807 | push {r4, lr}; bl wrapper; bl stub | -");
+	add_line(&program, "4788 bd10 bf00 | blx r1; pop {r4, pc}; nop | -");
+	add_line(&program, "2100 e7ff | wrapper: movs r1, #0; b leaf | -");
+	add_line(&program, "2000 4770 | leaf: movs r0, #0; bx lr | -");
+	add_line(&program, "4760 bf00 | stub: bx ip | -");
+	add_filler(&program, OTHER);
+	add_line(&program, "b510 4788 bd10 | other: push {r4, lr}; blx r1; pop {r4, pc} | -");
+	image = link_program(&program);
+	unwinder = op_unwinder_new(image, NULL);
+	for (gsize i = 0; i < G_N_ELEMENTS(cases); i++) {
+		gint32 distance = cases[i].callee - cases[i].site;
+		OpCallVerdict verdict =
+			op_unwinder_judge_call(unwinder, TEXT + cases[i].site, distance);
+
+		assert_int_equal(verdict.fit, cases[i].fit);
+		assert_true(verdict.nearest <= distance && distance <= verdict.furthest);
+	}
 }
 
 /* Listings with random damage: every rule must still lead outward. */
@@ -366,6 +410,7 @@ int main(void)
 		{ "test_damaged_arm_code", test_damaged_code, .initial_state = arm },
 		{ "test_damaged_mips_code", test_damaged_code, .initial_state = mips },
 		cmocka_unit_test(test_functions_and_return_sites),
+		cmocka_unit_test(test_a_call_must_lead_to_its_callee),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -8,6 +8,7 @@
 #include "kernel/arch/arm/arch.h"
 #include "kernel/arch/x86/arch.h"
 #include "kernel/walk.h"
+#include "libop/base/arch.h"
 #include "libop/unwind/space.h"
 
 #define STACK 0x7000
@@ -173,6 +174,22 @@ static void test_a_space_is_its_latest_mappings(void **state G_GNUC_UNUSED)
 	}
 }
 
+static void test_signatures_are_stripped_at_any_address_size(void **state G_GNUC_UNUSED)
+{
+	static const guint sizes[] = { 36, 39, 42, 47, 48, 52 };
+	const struct opw_arch *arch = op_arch_from_elf(EM_AARCH64, TRUE);
+
+	for (gsize i = 0; i < G_N_ELEMENTS(sizes); i++) {
+		/* Unless asked, Linux maps nothing above 48 bits. */
+		guint64 library = (1ULL << MIN(sizes[i], 48)) - 0x12340, program = 0x400120;
+		guint64 signature = (1ULL << 55) - (1ULL << sizes[i]);
+
+		assert_int_equal((library | signature) & op_arch_code_mask(arch, library), library);
+		assert_int_equal((program | signature) & op_arch_code_mask(arch, library), program);
+		assert_int_equal((program | signature) & op_arch_code_mask(arch, program), program);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -181,6 +198,7 @@ int main(void)
 		cmocka_unit_test(test_no_chain_of_frame_pointers_loops),
 		cmocka_unit_test(test_the_table_finds_the_row_at_or_before),
 		cmocka_unit_test(test_a_full_table_gives_the_same_rules),
+		cmocka_unit_test(test_signatures_are_stripped_at_any_address_size),
 		cmocka_unit_test(test_a_space_is_its_latest_mappings),
 	};
 

@@ -16,21 +16,24 @@ static gboolean decode(OpTarget *target, OpBytes code, guint64 address, guint mo
 	return address % 4 == 0 && op_arm_decode(&decoding, op_bytes_uint(&code, 4));
 }
 
-static gboolean is_call(OpTarget *target, guint64 address, guint size, guint mode)
+static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 {
-	guint8 buffer[4];
-	OpBytes code = op_target_read(target, address, buffer, size);
-	OpInsn insn = { 0 };
+	static const guint8 forms[][2] = { { 4, ARM_MODE_THUMB },
+		                           { 2, ARM_MODE_THUMB },
+		                           { 4, ARM_MODE_ARM } };
+	guint calls = 0;
 
-	return op_bytes_left(&code) == size && decode(target, code, address, mode, &insn) &&
-	       insn.size == size && insn.flow == OP_FLOW_CALL;
-}
+	for (gsize i = 0; i < G_N_ELEMENTS(forms) && address % 2 == 0; i++) {
+		guint8 buffer[4], size = forms[i][0];
+		OpBytes code = op_target_read(target, address - size, buffer, size);
+		OpInsn insn = { 0 };
 
-static gboolean follows_call(OpTarget *target, guint64 address)
-{
-	return address % 2 == 0 && (is_call(target, address - 4, 4, ARM_MODE_THUMB) ||
-	                            is_call(target, address - 2, 2, ARM_MODE_THUMB) ||
-	                            is_call(target, address - 4, 4, ARM_MODE_ARM));
+		if (op_bytes_left(&code) == size &&
+		    decode(target, code, address - size, forms[i][1], &insn) && insn.size == size &&
+		    insn.flow == OP_FLOW_CALL)
+			*callee = calls++ || !insn.target ? 0 : insn.target + insn.target_mode;
+	}
+	return calls > 0;
 }
 
 /* CFI only advises the analysis of the code, because Clang leaves it out for epilogues. */
@@ -50,17 +53,15 @@ static const OpDecoder decoder = {
 	.syscalls = { .number_reg = 7, .stack_reg = 1, .clone = 120, .clone3 = 435, .exit = 1 },
 };
 
-static void *open_flow(OpTarget *target)
+static const OpDecoder *find_decoder(G_GNUC_UNUSED OpTarget *target)
 {
-	return op_flow_open(target, &decoder);
+	return &decoder;
 }
-
-static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
 
 static const OpRuleSource *const sources[] = {
 	&op_source_go,
 	&op_source_trampolines,
-	&flow,
+	&op_source_flow,
 	NULL,
 };
 
@@ -86,4 +87,5 @@ const OpBackend op_backend_arm = {
 	.sources = sources,
 	.trampolines = trampolines,
 	.follows_call = follows_call,
+	.decoder = find_decoder,
 };

@@ -1,15 +1,24 @@
 /* AArch64: the order of its sources, its trampoline and its calls. */
 #include "libop/unwind/arm64/arm64.h"
 
-static gboolean follows_call(OpTarget *target, guint64 address)
+#define BL 0x25
+
+static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 {
-	return address % 4 == 0 && op_arm64_is_call(op_arm64_read(target, address - 4));
+	guint32 word = op_arm64_read(target, address - 4);
+
+	if (word >> 26 == BL)
+		*callee = address - 4 + op_sign_extend(word, 26) * 4;
+	return address % 4 == 0 && op_arm64_is_call(word);
 }
 
-static void *open_flow(OpTarget *target)
+static const OpRuleSource *const tables[] = { &op_source_eh_frame, &op_source_debug_frame, NULL };
+
+static const OpDecoder *find_decoder(G_GNUC_UNUSED OpTarget *target)
 {
 	static const OpDecoder decoder = {
 		.decode = op_arm64_decode,
+		.tables = tables,
 		.call_clobbers = 0x0007ffff,
 		/* The PLT pushes x16 and x30 for the lazy binder. */
 		.conventions = { { 0, 30 }, { -16, OPW_NO_REG, 8 } },
@@ -21,17 +30,29 @@ static void *open_flow(OpTarget *target)
 		              .exit = 93 },
 	};
 
-	return op_flow_open(target, &decoder);
+	return &decoder;
 }
 
-static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
+/* Clang's CFI leaves out epilogues, so a frame that it describes may be gone. The rest holds. */
+static void frameless_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start, guint64 end,
+                            GArray *spans)
+{
+	op_target_spans(target, &op_source_eh_frame, start, end, spans);
+	for (guint i = 0; i < spans->len; i++) {
+		struct opw_rule *rule = &g_array_index(spans, OpSpan, i).rule;
+
+		if (rule->kind == OPW_RULE_FRAME && rule->base_offset)
+			*rule = (struct opw_rule){ .kind = OPW_RULE_UNKNOWN };
+	}
+}
+
+static const OpRuleSource frameless = { .spans = frameless_spans };
 
 const OpBackend op_backend_arm64 = {
-	/* The code comes before CFI, which Clang leaves out for epilogues. */
-	.sources =
-		(const OpRuleSource *const[]){ &op_source_go, &op_source_trampolines, &flow,
-	                                       &op_source_eh_frame, &op_source_debug_frame, NULL },
+	.sources = (const OpRuleSource *const[]){ &op_source_go, &op_source_trampolines,
+	                                          &op_source_flow, &frameless, NULL },
 	.follows_call = follows_call,
+	.decoder = find_decoder,
 	/* mov x8, #139; svc #0. The siginfo, 176 bytes of ucontext and the fault address come
 	   first. */
 	.trampolines =

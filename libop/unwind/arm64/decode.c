@@ -315,7 +315,10 @@ static void decode_control(OpTarget *target, guint32 word, guint64 address, OpIn
 		insn->target_reg = rn(word);
 	} else if ((word & 0xfffff000) == 0xd65f0000) {
 		insn->flow = OP_FLOW_RETURN;
-		insn->target_reg = field(word, 11, 1) ? LINK : rn(word);
+		/* By way of a copy, since a jump to the link register itself could be a switch. */
+		op_insn_effect(insn, OP_EFFECT_ADD, OP_REG_TEMP,
+		               field(word, 11, 1) ? LINK : rn(word), 0);
+		insn->target_reg = OP_REG_TEMP;
 	} else if ((word & 0xfefff000) == 0xd61f0000) {
 		insn->flow = classify_jump(target, rn(word), address);
 		insn->target_reg = rn(word);

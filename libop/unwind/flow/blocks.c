@@ -37,6 +37,7 @@ void op_blocks_begin(OpExplorer *explorer)
 
 	op_marks_reset(&explorer->marks);
 	g_array_set_size(explorer->blocks, 1);
+	g_array_set_size(explorer->edges, 0);
 	g_array_set_size(explorer->queue, 0);
 	g_array_set_size(explorer->landings, 0);
 	explorer->findings = (OpFindings){ 0 };
@@ -94,7 +95,9 @@ void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 dept
 		}
 		landing = op_block(explorer, landing)->earlier;
 	}
-	op_blocks_blame(explorer, ++explorer->loose_blames <= MAX_LOOSE_BLAMES ? run->landing : 0);
+	if (run->landing)
+		op_sorted_insert(explorer->loose_ends, &op_block(explorer, run->landing)->address);
+	op_blocks_blame(explorer, explorer->loose_ends->len <= MAX_LOOSE_BLAMES ? run->landing : 0);
 }
 
 /* Whether each state has a rule, but they have none in common. */
@@ -144,6 +147,45 @@ void op_blocks_bear_out(OpExplorer *explorer, const OpRun *run, guint number)
 	}
 }
 
+void op_blocks_end_badly(OpExplorer *explorer, const OpRun *run)
+{
+	explorer->findings.has_doubts = TRUE;
+	if (!explorer->is_settling && !run->just_landed)
+		op_block(explorer, run->block)->ends |= OP_ENDS_BADLY;
+}
+
+void op_blocks_spread_ends(OpExplorer *explorer)
+{
+	g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(guint));
+	GArray *edges = explorer->edges;
+
+	op_sorted_sort(edges);
+	for (guint number = 1; number < explorer->blocks->len; number++)
+		g_array_append_val(waiting, number);
+	for (guint i = 0; i < waiting->len; i++) {
+		const OpBlock *block = op_block(explorer, g_array_index(waiting, guint, i));
+		const OpEdge *edge =
+			&g_array_index(edges, OpEdge, op_sorted_rank(edges, block->address));
+
+		for (;
+		     edge < &g_array_index(edges, OpEdge, edges->len) && edge->to == block->address;
+		     edge++) {
+			OpBlock *from = op_block(explorer, edge->from);
+
+			if (block->ends & ~from->ends)
+				g_array_append_val(waiting, edge->from);
+			from->ends |= block->ends;
+		}
+	}
+}
+
+static void add_edge(OpExplorer *explorer, const OpRun *run, guint64 address)
+{
+	OpEdge edge = { address, run->block };
+
+	g_array_append_val(explorer->edges, edge);
+}
+
 void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode,
                     const OpState *state)
 {
@@ -156,6 +198,7 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 	if (explorer->is_settling || (op_sorted_has(explorer->shunned, address, address + 1) &&
 	                              !op_explorer_is_fresh(explorer, state)))
 		return;
+	add_edge(explorer, run, address);
 	mark = *op_marks_at(&explorer->marks, address);
 	if (mark && !run->just_landed)
 		op_blocks_bear_out(explorer, run, mark & OP_MARK_BLOCK);
@@ -179,8 +222,14 @@ void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, con
 
 	guint rank = op_sorted_rank(explorer->landings, ~address);
 
-	if (explorer->is_settling || op_sorted_has(explorer->dead_ends, address, address + 1))
+	if (explorer->is_settling)
 		return;
+	if (op_sorted_has(explorer->dead_ends, address, address + 1)) {
+		if (op_sorted_has(explorer->loose_ends, address, address + 1))
+			op_block(explorer, run->block)->ends |= OP_ENDS_BADLY;
+		return;
+	}
+	add_edge(explorer, run, address);
 	if (rank < explorer->landings->len &&
 	    g_array_index(explorer->landings, OpBlock, rank).address == ~address)
 		op_state_merge(&g_array_index(explorer->landings, OpBlock, rank).state,

@@ -17,6 +17,11 @@ enum {
 	OP_MARK_HEAD = 0x8000,   /* a block's first mark */
 };
 
+typedef enum {
+	OP_ENDS_WELL = 1 << 0,  /* leaves the function as its state says it should */
+	OP_ENDS_BADLY = 1 << 1, /* leaves it in a way that the state does not explain */
+} OpEnds;
+
 typedef struct {
 	guint64 address;
 	guint64 callee; /* for a landing: the call's target plus its mode, or 0 */
@@ -26,6 +31,7 @@ typedef struct {
 	guint8 is_borne_out; /* a path from this landing goes back to earlier code, or returns */
 	guint8 is_queued;
 	guint8 has_run;
+	guint8 ends; /* OpEnds: its own, and once the guess is settled those that it leads to */
 	OpState state;
 } OpBlock;
 
@@ -35,6 +41,11 @@ typedef struct {
 	guint64 high;
 } OpLink;
 
+typedef struct {
+	guint64 to; /* the address of a block */
+	guint from;
+} OpEdge;
+
 struct OpExplorer {
 	OpSurvey *survey;
 	const OpMachine *machine;
@@ -42,6 +53,7 @@ struct OpExplorer {
 	OpFindings findings;
 	OpMarks marks;
 	GArray *blocks;   /* OpBlock; the first is unused */
+	GArray *edges;    /* OpEdge */
 	GArray *queue;    /* guint64: the complements of blocks' addresses, so the lowest is last */
 	GArray *landings; /* OpBlock that wait, likewise, under complemented addresses */
 	GArray *dead_ends; /* guint64, ascending: return addresses of calls that do not return */
@@ -49,9 +61,9 @@ struct OpExplorer {
 	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
 	OpGuess first_case;    /* the code after the first open jump, if findings.jumps_framed */
 	guint first_case_landing;
-	guint64 lowest_entry;        /* of all instructions that run with no frame */
-	guint frame_pointer;         /* or OPW_NO_REG */
-	guint loose_blames;          /* dead ends that no clear sign points to */
+	guint64 lowest_entry; /* of all instructions that run with no frame */
+	guint frame_pointer;  /* or OPW_NO_REG */
+	GArray *loose_ends;   /* guint64, ascending: dead ends that no clear sign points to */
 	gboolean returns_after_call; /* which makes up for them */
 	gboolean must_restart;
 	gboolean is_settling;
@@ -98,6 +110,10 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, const OpInsn *call);
 /* The run has rejoined what block `number` found, or has left the function properly if 0. */
 void op_blocks_bear_out(OpExplorer *explorer, const OpRun *run, guint number);
+/* The run leaves the function in a way that casts doubt on all that can only lead here. */
+void op_blocks_end_badly(OpExplorer *explorer, const OpRun *run);
+/* Gives each block the ends of those that it leads to. */
+void op_blocks_spread_ends(OpExplorer *explorer);
 /* Takes the call before this landing not to return. With 0, refutes the guess. */
 void op_blocks_blame(OpExplorer *explorer, guint landing);
 /* Returns FALSE if an instruction there would overlap data or another instruction. */

@@ -122,7 +122,7 @@ typedef struct {
 	guint8 result_reg;
 } OpSyscalls;
 
-typedef struct {
+struct OpDecoder {
 	/*
 	 * Returns FALSE for what is no instruction. `code` begins at `address` and has 16 bytes or
 	 * more, unless the segment ends; op_target_read() gives any others.
@@ -155,22 +155,11 @@ typedef struct {
 	guint8 convention_count;
 	OpOddCode odd_code;
 	OpSyscalls syscalls;
-} OpDecoder;
+};
 
 /* The `clobbers` of a rule that follows only the stack pointer and the frame registers. */
 guint32 op_untracked_regs(const struct opw_arch *arch);
 
-/* The parts of a rule source. It leaves gaps where it reached no code. */
-void *op_flow_open(OpTarget *target, const OpDecoder *decoder);
-void op_flow_free(void *opened);
-gsize op_flow_size(const void *opened);
-void op_flow_spans(OpTarget *target, void *opened, guint64 start, guint64 end, GArray *spans);
-gboolean op_flow_function(OpTarget *target, void *opened, guint64 address, guint64 *start,
-                          guint64 *end);
-
-/* Initializes an OpRuleSource, given a function that calls op_flow_open() with the decoder. */
-#define OP_FLOW_SOURCE(open_function)                                                              \
-	{                                                                                          \
-		.is_slow = TRUE, .open = (open_function), .free = op_flow_free,                    \
-		.size = op_flow_size, .spans = op_flow_spans, .function = op_flow_function         \
-	}
+/* The analysis, with the decoder of the image's backend. It leaves gaps where it reached no code.
+ */
+extern const OpRuleSource op_source_flow;

@@ -1,6 +1,5 @@
 #include "libop/unwind/flow/exits.h"
 
-#define MAX_TABLE_ENTRIES 4096
 #define MAX_INLINE_TABLE_DISTANCE 32
 #define MAX_OPEN_JUMPS 1024
 #define NEAR_JUMP 256
@@ -24,13 +23,16 @@ static void leave_framed(OpExplorer *explorer, const OpRun *run, gint32 depth_at
 	         op_state_holds(&run->state, explorer->machine->arch->abi.link) ==
 	                 OP_HOLDS_STALE_LINK)
 		op_blocks_contradict(explorer, run);
-	else
+	else if (explorer->findings.switches_stack)
 		explorer->findings.has_doubts = TRUE;
+	else
+		op_blocks_end_badly(explorer, run);
 }
 
 static void note_exit(OpExplorer *explorer, const OpRun *run)
 {
 	op_blocks_bear_out(explorer, run, 0);
+	op_block(explorer, run->block)->ends |= OP_ENDS_WELL;
 	explorer->returns_after_call |= run->landing != 0;
 }
 
@@ -63,10 +65,10 @@ static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
 		op_blocks_contradict(explorer, run);
 	else if (!has_depth || depth != 0)
 		leave_framed(explorer, run, 0);
-	else if (target == OP_HOLDS_RETURN)
+	else if (target != OP_HOLDS_OTHER)
 		note_return(explorer, run);
 	else
-		explorer->findings.has_doubts = TRUE;
+		op_blocks_end_badly(explorer, run);
 }
 
 gboolean op_exits_enter_function(OpExplorer *explorer, const OpRun *run)
@@ -96,9 +98,10 @@ void op_exits_join(OpExplorer *explorer, const OpRun *run, const struct opw_rule
 		if (!run->just_landed)
 			note_join(explorer, run);
 	} else if (rule->kind == OPW_RULE_UNKNOWN ||
-	           !op_state_rule(&run->state, explorer->machine, &own) ||
-	           (!run->landing && explorer->guess.is_certain)) {
+	           !op_state_rule(&run->state, explorer->machine, &own)) {
 		explorer->findings.has_doubts = TRUE;
+	} else if (!run->landing && explorer->guess.is_certain) {
+		op_blocks_end_badly(explorer, run);
 	} else {
 		op_blocks_contradict(explorer, run);
 	}
@@ -150,44 +153,16 @@ static void take_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn
 	}
 }
 
-static guint64 table_target(OpExplorer *explorer, const OpJumpTable *table, guint index)
-{
-	const struct opw_abi *abi = &explorer->machine->arch->abi;
-	guint64 entry = index;
-	guint8 buffer[8];
-
-	if (table->entry_size) {
-		OpBytes bytes = op_target_read(explorer->survey->target,
-		                               table->address + (guint64)index * table->entry_size,
-		                               buffer, table->entry_size);
-
-		entry = table->is_signed ? (guint64)op_bytes_int(&bytes, table->entry_size)
-		                         : op_bytes_uint(&bytes, table->entry_size);
-	}
-	return (table->base + (entry << table->shift)) & abi->address_mask &
-	       -(guint64)abi->code_align;
-}
-
 static void take_table(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
 	const OpJumpTable *table = &insn->table;
-	guint count = table->count ? MIN(table->count, MAX_TABLE_ENTRIES) : MAX_TABLE_ENTRIES;
-	guint64 end = table->address, limit = G_MAXUINT64, low, high;
+	OpCases cases = op_cases(table);
+	guint64 target;
 
-	for (guint i = 0; i < count && end + table->entry_size <= limit; i++) {
-		guint64 target = table_target(explorer, table, i);
-
-		if (explorer->survey->budget-- <= 0 ||
-		    !op_target_code_range(explorer->survey->target, target, &low, &high) ||
-		    (target >= table->address && target < end + table->entry_size))
-			break;
-		end += table->entry_size;
-		if (target >= end)
-			limit = MIN(limit, target);
+	while (op_reader_next_case(&explorer->survey->reader, &cases, &target))
 		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
-	}
 	if (table->address - run->address <= MAX_INLINE_TABLE_DISTANCE)
-		op_blocks_claim_data(explorer, table->address, end - table->address);
+		op_blocks_claim_data(explorer, table->address, cases.end - table->address);
 }
 
 static gboolean hands_over(const OpExplorer *explorer, const OpState *state)
@@ -204,7 +179,7 @@ static gboolean lands_on_padding(OpExplorer *explorer, const OpRun *run, guint64
 	OpInsn insn;
 
 	return usual_convention(explorer)->sp_offset &&
-	       op_survey_decode(explorer->survey, landing, run->mode, &insn) &&
+	       op_reader_decode(&explorer->survey->reader, landing, run->mode, &insn) &&
 	       insn.flags & OP_INSN_PADDING;
 }
 

@@ -10,10 +10,12 @@ OpExplorer *op_explorer_new(OpSurvey *survey)
 	explorer->machine = &survey->machine;
 	op_marks_init(&explorer->marks, survey->machine.arch->abi.code_align);
 	explorer->blocks = g_array_new(FALSE, FALSE, sizeof(OpBlock));
+	explorer->edges = g_array_sized_new(FALSE, FALSE, sizeof(OpEdge), 1);
 	explorer->queue = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->landings = g_array_new(FALSE, FALSE, sizeof(OpBlock));
 	explorer->dead_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->doubtful_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
+	explorer->loose_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->shunned = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->links = g_array_new(FALSE, FALSE, sizeof(OpLink));
 	return explorer;
@@ -23,10 +25,12 @@ void op_explorer_free(OpExplorer *explorer)
 {
 	op_marks_clear(&explorer->marks);
 	g_array_unref(explorer->blocks);
+	g_array_unref(explorer->edges);
 	g_array_unref(explorer->queue);
 	g_array_unref(explorer->landings);
 	g_array_unref(explorer->dead_ends);
 	g_array_unref(explorer->doubtful_ends);
+	g_array_unref(explorer->loose_ends);
 	g_array_unref(explorer->shunned);
 	g_array_unref(explorer->links);
 	g_free(explorer);
@@ -101,10 +105,8 @@ static void check_switch(OpExplorer *explorer)
 	op_state_init(&guess.state, explorer->machine, &explorer->machine->decoder->conventions[0]);
 	inner->depth = 1;
 	findings = op_explorer_try(inner, &guess);
-	if (findings.is_refuted || !findings.jumps_framed)
-		return;
-	findings = op_explorer_try_first_case(inner);
-	if (findings.returns && !findings.is_refuted)
+	if (!findings.is_refuted && findings.jumps_framed &&
+	    op_explorer_finds_returning_case(inner))
 		op_blocks_blame(explorer, explorer->first_case_landing);
 }
 
@@ -114,6 +116,7 @@ static void run_blocks(OpExplorer *explorer)
 
 	while (!explorer->must_restart && !(explorer->depth && can_return(&explorer->findings)) &&
 	       (number = op_blocks_next(explorer))) {
+		op_block(explorer, number)->ends = 0;
 		op_run_block(explorer, number);
 		op_block(explorer, number)->has_run = TRUE;
 		if (explorer->guess.limit && explorer->findings.reach > explorer->guess.limit)
@@ -126,7 +129,7 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 	OpFindings *findings = &explorer->findings;
 
 	explorer->guess = *guess;
-	explorer->loose_blames = 0;
+	g_array_set_size(explorer->loose_ends, 0);
 	g_array_set_size(explorer->dead_ends, 0);
 	g_array_set_size(explorer->shunned, 0);
 	g_array_set_size(explorer->doubtful_ends, 0);
@@ -140,11 +143,11 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 		    findings->jumps_framed && explorer->first_case_landing &&
 		    explorer->machine->decoder->follows_end)
 			check_switch(explorer);
-	} while (explorer->must_restart && explorer->survey->budget > 0);
+	} while (explorer->must_restart && explorer->survey->reader.budget > 0);
 	findings->has_doubts |= explorer->shunned->len > 0;
 	/* The fault may lie earlier, in a callee that moves the stack pointer. */
-	if (explorer->survey->budget <= 0 ||
-	    (explorer->loose_blames && !explorer->returns_after_call))
+	if (explorer->survey->reader.budget <= 0 ||
+	    (explorer->loose_ends->len && !explorer->returns_after_call))
 		findings->is_refuted = TRUE;
 	/* A hand-written x86 subroutine may use any register, and its return is proof enough. */
 	if (explorer->machine->decoder->summarize && findings->returns && !findings->calls)
@@ -152,11 +155,23 @@ OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess)
 	return *findings;
 }
 
-OpFindings op_explorer_try_first_case(OpExplorer *explorer)
+static gboolean case_returns(OpExplorer *explorer, const OpGuess *guess)
 {
-	OpGuess guess = explorer->first_case;
+	OpFindings findings = op_explorer_try(explorer, guess);
 
-	return op_explorer_try(explorer, &guess);
+	return findings.returns && op_findings_are_clean(&findings);
+}
+
+gboolean op_explorer_finds_returning_case(OpExplorer *explorer)
+{
+	OpGuess after = explorer->first_case, before = after;
+
+	/* Without optimization, Clang puts the jump of a computed goto after all its labels. */
+	before.address = explorer->guess.address;
+	while (before.address < after.address && *op_marks_at(&explorer->marks, before.address))
+		before.address++;
+	return case_returns(explorer, &after) ||
+	       (before.address < after.address && case_returns(explorer, &before));
 }
 
 /* A near tail call has been followed like any jump. Its target is a function of its own. */
@@ -193,6 +208,8 @@ void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
 	for (guint number = 1; number < explorer->blocks->len; number++)
 		g_array_append_val(order, op_block(explorer, number)->address);
 	op_sorted_sort(order);
+	if (explorer->findings.has_doubts || explorer->loose_ends->len)
+		op_blocks_spread_ends(explorer);
 	explorer->is_settling = TRUE;
 	explorer->settles_weakly = is_weak;
 	for (guint i = order->len; i-- > 0;)

@@ -36,6 +36,12 @@ typedef struct {
 	guint64 reach; /* the end of the last instruction that has a frame */
 } OpFindings;
 
+static inline gboolean op_findings_are_clean(const OpFindings *findings)
+{
+	return !findings->is_refuted && !findings->has_doubts && !findings->spoils_caller &&
+	       !findings->loses_return;
+}
+
 typedef struct OpExplorer OpExplorer;
 
 OpExplorer *op_explorer_new(OpSurvey *survey);
@@ -43,7 +49,7 @@ void op_explorer_free(OpExplorer *explorer);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpExplorer, op_explorer_free)
 
 OpFindings op_explorer_try(OpExplorer *explorer, const OpGuess *guess);
-/* Tries the code after the last guess's first jump to unknown cases, with that jump's frame. */
-OpFindings op_explorer_try_first_case(OpExplorer *explorer);
+/* Tries likely cases of the last guess's first open jump. Spoils that guess for settling. */
+gboolean op_explorer_finds_returning_case(OpExplorer *explorer);
 /* Writes the rules of the last guess, which must not have been refuted, into the survey. */
 void op_explorer_settle(OpExplorer *explorer, gboolean is_weak);

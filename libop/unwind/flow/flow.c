@@ -14,16 +14,17 @@ typedef struct {
 	guint64 end;
 } Flow;
 
-void *op_flow_open(OpTarget *target, const OpDecoder *decoder)
+static void *flow_open(OpTarget *target)
 {
+	const struct opw_arch *arch = op_target_arch(target);
 	Flow *flow = g_new0(Flow, 1);
 
-	flow->machine = (OpMachine){ op_target_arch(target), decoder };
+	flow->machine = (OpMachine){ arch, op_backend_for(arch)->decoder(target) };
 	flow->spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
 	return flow;
 }
 
-void op_flow_free(void *opened)
+static void flow_free(void *opened)
 {
 	Flow *flow = opened;
 
@@ -34,7 +35,7 @@ void op_flow_free(void *opened)
 	g_free(flow);
 }
 
-gsize op_flow_size(const void *opened)
+static gsize flow_size(const void *opened)
 {
 	const Flow *flow = opened;
 
@@ -48,7 +49,8 @@ static void add_callers_rule(Flow *flow, OpSurvey *survey, guint64 last_byte)
 	struct opw_rule rule;
 
 	if (flow->machine.decoder->tables &&
-	    op_backend_for(flow->machine.arch)->follows_call(survey->target, last_byte + 1) &&
+	    op_backend_for(flow->machine.arch)
+	            ->follows_call(survey->target, last_byte + 1, &(guint64){ 0 }) &&
 	    op_survey_table_rule(survey, last_byte, &rule))
 		op_spans_add(flow->spans, last_byte, last_byte + 1, &rule);
 }
@@ -79,7 +81,7 @@ static void analyse(Flow *flow, OpTarget *target, guint64 address, guint64 secti
 	op_survey_clear(&survey);
 }
 
-void op_flow_spans(OpTarget *target, void *opened, guint64 start, guint64 end, GArray *spans)
+static void flow_spans(OpTarget *target, void *opened, guint64 start, guint64 end, GArray *spans)
 {
 	Flow *flow = opened;
 	guint64 low, high;
@@ -118,7 +120,7 @@ static GArray *functions_around(Flow *flow, OpTarget *target, guint64 address)
 	functions = g_hash_table_lookup(flow->bounds, &page);
 	if (functions && op_sorted_rank(functions, 2 * address + 2) % MAX(functions->len, 1))
 		return functions;
-	op_flow_spans(target, flow, address, address + 1, spans);
+	flow_spans(target, flow, address, address + 1, spans);
 	if (!spans->len)
 		return NULL;
 	g_hash_table_insert(flow->bounds, g_memdup2(&page, sizeof(page)),
@@ -126,8 +128,8 @@ static GArray *functions_around(Flow *flow, OpTarget *target, guint64 address)
 	return flow->functions;
 }
 
-gboolean op_flow_function(OpTarget *target, void *opened, guint64 address, guint64 *start,
-                          guint64 *end)
+static gboolean flow_function(OpTarget *target, void *opened, guint64 address, guint64 *start,
+                              guint64 *end)
 {
 	Flow *flow = opened;
 	const OpRuleSource *const *table = flow->machine.decoder->tables;
@@ -147,3 +149,12 @@ gboolean op_flow_function(OpTarget *target, void *opened, guint64 address, guint
 	*end = g_array_index(functions, guint64, rank) / 2 | (address & 1ULL << 63);
 	return TRUE;
 }
+
+const OpRuleSource op_source_flow = {
+	.is_slow = TRUE,
+	.open = flow_open,
+	.free = flow_free,
+	.size = flow_size,
+	.spans = flow_spans,
+	.function = flow_function,
+};

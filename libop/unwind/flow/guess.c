@@ -24,12 +24,6 @@ static gboolean is_proved(const OpFindings *findings)
 	       (findings->returns || findings->joins);
 }
 
-static gboolean is_clean(const OpFindings *findings)
-{
-	return !findings->is_refuted && !findings->has_doubts && !findings->spoils_caller &&
-	       !findings->loses_return;
-}
-
 static gboolean settle(OpSweep *sweep, const OpGuess *guess, const OpFindings *findings)
 {
 	gboolean is_firm = guess->is_certain || (is_proved(findings) && findings->reach);
@@ -62,10 +56,10 @@ static gboolean tail_calls_function(OpSweep *sweep, OpFindings findings)
 		guess.near_end = guess.address + OP_LEAD_IN;
 		findings = op_explorer_try(sweep->explorer, &guess);
 		if (is_proved(&findings) ||
-		    (is_clean(&findings) &&
+		    (op_findings_are_clean(&findings) &&
 		     (findings.saves_return || findings.jumps_unframed || findings.falls_through)))
 			return TRUE;
-		if (!is_clean(&findings))
+		if (!op_findings_are_clean(&findings))
 			break;
 	}
 	return FALSE;
@@ -81,7 +75,7 @@ static gboolean try_lazy_binder(OpSweep *sweep, guint64 address, guint mode, gbo
 	guess = guess_at(sweep, address, mode, 1);
 	guess.is_certain = is_certain;
 	findings = op_explorer_try(sweep->explorer, &guess);
-	return is_clean(&findings) && findings.returns && findings.jumps_unframed &&
+	return op_findings_are_clean(&findings) && findings.returns && findings.jumps_unframed &&
 	       settle(sweep, &guess, &findings);
 }
 
@@ -139,8 +133,8 @@ static gboolean try_body(OpSweep *sweep, const OpGuess *guess, BodyReason reason
 	gboolean is_handler = findings.dispatches && reason != BODY_BY_TABLE &&
 	                      sweep->survey->machine.arch->abi.link != OPW_NO_REG;
 
-	return (is_proved(&findings) ||
-	        (is_clean(&findings) && (is_handler || (sweep->in_step && needs_frame)))) &&
+	return (is_proved(&findings) || (op_findings_are_clean(&findings) &&
+	                                 (is_handler || (sweep->in_step && needs_frame)))) &&
 	       settle(sweep, guess, &findings);
 }
 
@@ -182,12 +176,29 @@ static gboolean is_called(const OpSweep *sweep, guint64 address, guint mode)
  */
 static gboolean returns_from_case(OpSweep *sweep, const OpFindings *findings)
 {
-	OpFindings in_case;
+	return findings->jumps_framed && sweep->in_step && sweep->decoder->follows_end &&
+	       op_explorer_finds_returning_case(sweep->explorer);
+}
 
-	if (!findings->jumps_framed || !sweep->in_step || !sweep->decoder->follows_end)
+static gboolean follows_call(const OpSweep *sweep, guint64 address)
+{
+	return op_backend_for(sweep->survey->machine.arch)
+	        ->follows_call(sweep->survey->target, address, &(guint64){ 0 });
+}
+
+/* CFI may miss an epilogue, but no function begins where it has a frame. */
+static gboolean has_listed_frame(const OpSweep *sweep, guint64 address)
+{
+	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+	const struct opw_rule *rule;
+
+	if (sweep->survey->machine.arch->abi.link == OPW_NO_REG)
 		return FALSE;
-	in_case = op_explorer_try_first_case(sweep->explorer);
-	return is_clean(&in_case) && in_case.returns;
+	op_target_spans(sweep->survey->target, &op_source_eh_frame, address, address + 1, spans);
+	if (!spans->len)
+		return FALSE;
+	rule = &g_array_index(spans, OpSpan, 0).rule;
+	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN;
 }
 
 /* Whether to believe in a function from which no path returns. */
@@ -202,15 +213,16 @@ static gboolean is_likely_function(OpSweep *sweep, guint64 address, guint mode,
 	    (!findings->has_doubts &&
 	     op_starts_kind(sweep->survey->starts, address) != OP_START_NONE))
 		return TRUE;
-	if (!is_clean(findings))
+	if (!op_findings_are_clean(findings))
 		return FALSE;
 	if (findings->saves_return ||
 	    (findings->aligns_call && !findings->misaligns_call && sweep->in_step) ||
 	    returns_from_case(sweep, findings))
 		return TRUE;
 	if (findings->jumps_unframed || findings->falls_through)
-		return sweep->in_step && !find_open_jump(sweep, address, 0) &&
-		       !find_open_jump(sweep, address, 1);
+		return sweep->in_step &&
+		       !(findings->falls_through && follows_call(sweep, address)) &&
+		       !find_open_jump(sweep, address, 0) && !find_open_jump(sweep, address, 1);
 	return tail_calls_function(sweep, *findings);
 }
 
@@ -229,7 +241,7 @@ static guint likelier_mode(OpSweep *sweep, guint64 address)
 	OpInsn insn;
 
 	return op_sweep_mode_count(sweep) > 1 &&
-	       (!op_survey_decode(sweep->survey, address, 0, &insn) ||
+	       (!op_reader_decode(&sweep->survey->reader, address, 0, &insn) ||
 	        insn.flags & OP_INSN_UNLIKELY);
 }
 
@@ -243,9 +255,13 @@ static gboolean may_have_mode(const OpSweep *sweep, const OpGuess *guess, guint 
 static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 {
 	guint first_mode = likelier_mode(sweep, address);
-	OpFindings findings[2];
+	OpFindings findings[2] = { 0 };
 	OpGuess guess;
 
+	if (has_listed_frame(sweep, address))
+		return try_case(sweep, address, 0, findings) ||
+		       try_case(sweep, address, 1, findings) ||
+		       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address);
 	for (guint i = 0; i < op_sweep_mode_count(sweep); i++) {
 		const OpFindings *found = &findings[first_mode ^ i];
 
@@ -253,9 +269,9 @@ static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 		findings[guess.mode] = op_explorer_try(sweep->explorer, &guess);
 		if (is_proved(found) &&
 		    ((found->returns && found->saves_return) ||
-		     (found->returns && found->reach && i == 0 && is_clean(found)) ||
+		     (found->returns && found->reach && i == 0 && op_findings_are_clean(found)) ||
 		     (may_have_mode(sweep, &guess, first_mode) &&
-		      (is_clean(found) || sweep->in_step))))
+		      (op_findings_are_clean(found) || sweep->in_step))))
 			return settle(sweep, &guess, found);
 	}
 	for (guint mode = first_mode; mode < op_sweep_mode_count(sweep); mode++) {
@@ -278,7 +294,8 @@ static gboolean grows_frame(OpSweep *sweep, guint64 address, guint mode)
 	const struct opw_abi *abi = &sweep->survey->machine.arch->abi;
 	OpInsn insn;
 
-	if (!op_survey_decode(sweep->survey, address, mode, &insn) || insn.flow != OP_FLOW_NEXT)
+	if (!op_reader_decode(&sweep->survey->reader, address, mode, &insn) ||
+	    insn.flow != OP_FLOW_NEXT)
 		return FALSE;
 	for (const OpEffect *effect = insn.effects; effect < insn.effects + insn.effect_count;
 	     effect++) {
@@ -292,14 +309,14 @@ static gboolean grows_frame(OpSweep *sweep, guint64 address, guint mode)
 /* Trying every address of a stretch that makes no sense takes time that grows as its square. */
 static gboolean try_if_worthwhile(OpSweep *sweep, guint64 address)
 {
-	gint64 budget = sweep->survey->budget;
+	gint64 budget = sweep->survey->reader.budget;
 
 	if (!sweep->in_step && sweep->wasted > MAX_WASTE &&
 	    !grows_frame(sweep, address, sweep->mode))
 		return FALSE;
 	if (try_unknown_code(sweep, address))
 		return TRUE;
-	sweep->wasted += budget - sweep->survey->budget;
+	sweep->wasted += budget - sweep->survey->reader.budget;
 	return FALSE;
 }
 
@@ -317,7 +334,7 @@ gboolean op_guess_settle(OpSweep *sweep, guint64 address, OpStartKind kind)
 	if (kind == OP_START_MODE_0 || kind == OP_START_MODE_1)
 		return try_certain_function(sweep, address, kind);
 	for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
-		if (op_survey_decode(sweep->survey, address, mode, &insn) &&
+		if (op_reader_decode(&sweep->survey->reader, address, mode, &insn) &&
 		    insn.flags & OP_INSN_BEGINS && try_certain_function(sweep, address, mode))
 			return TRUE;
 	}
@@ -336,7 +353,7 @@ gboolean op_guess_settle_anchor(OpSweep *sweep, guint64 address, guint mode, gui
 	guess.near_end = address + OP_LEAD_IN;
 	guess.limit = limit;
 	findings = op_explorer_try(sweep->explorer, &guess);
-	return is_clean(&findings) && findings.returns && findings.reach <= limit &&
+	return op_findings_are_clean(&findings) && findings.returns && findings.reach <= limit &&
 	       (findings.saves_return || sweep->survey->machine.arch->abi.link == OPW_NO_REG) &&
 	       settle(sweep, &guess, &findings);
 }

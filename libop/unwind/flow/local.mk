@@ -20,6 +20,8 @@ libop_a_SOURCES += \
 	libop/unwind/flow/guess.h \
 	libop/unwind/flow/marks.c \
 	libop/unwind/flow/marks.h \
+	libop/unwind/flow/reader.c \
+	libop/unwind/flow/reader.h \
 	libop/unwind/flow/rule.c \
 	libop/unwind/flow/run.c \
 	libop/unwind/flow/starts.c \

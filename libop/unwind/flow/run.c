@@ -58,7 +58,8 @@ static guint mode_mark(const OpExplorer *explorer, const OpRun *run)
 static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guint size,
                    const OpState *state)
 {
-	struct opw_rule rule;
+	gboolean is_doubted = op_block(explorer, run->block)->ends == OP_ENDS_BADLY;
+	struct opw_rule rule = { .kind = OPW_RULE_UNKNOWN };
 	OpState saved;
 
 	/* Cases that are yet to be found may change registers, or call alloca, and then come here.
@@ -68,10 +69,11 @@ static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guin
 		op_state_allow_for_cases(&saved, explorer->machine, explorer->frame_pointer);
 		state = &saved;
 	}
-	op_state_rule(state, explorer->machine, &rule);
+	if (!is_doubted)
+		op_state_rule(state, explorer->machine, &rule);
 	op_survey_settle(explorer->survey, address, size, &rule,
 	                 mode_mark(explorer, run) |
-	                         (explorer->settles_weakly ? OP_SETTLED_WEAKLY : 0));
+	                         (explorer->settles_weakly || is_doubted ? OP_SETTLED_WEAKLY : 0));
 }
 
 /* A function pushes its link register once, unless Thumb-1 has just put a high register there. */
@@ -161,7 +163,7 @@ static gboolean run_delay_slot(OpExplorer *explorer, OpRun *run, guint64 *next)
 	guint64 address = *next;
 	OpInsn slot;
 
-	if (!op_survey_decode(explorer->survey, address, run->mode, &slot) ||
+	if (!op_reader_decode(&explorer->survey->reader, address, run->mode, &slot) ||
 	    (slot.flow != OP_FLOW_NEXT && slot.flow != OP_FLOW_TRAP)) {
 		op_blocks_contradict(explorer, run);
 		return FALSE;
@@ -268,7 +270,7 @@ static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start,
 		*next_start = op_starts_next(survey->starts, run->address + 1);
 	if (explorer->is_settling && !is_own)
 		return FALSE;
-	if (!op_survey_decode(survey, run->address, run->mode, insn) ||
+	if (!op_reader_decode(&survey->reader, run->address, run->mode, insn) ||
 	    misreads(explorer, run, insn, begins)) {
 		op_blocks_contradict(explorer, run);
 		return FALSE;

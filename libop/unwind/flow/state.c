@@ -232,7 +232,10 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers)
 {
 	const struct opw_abi *abi = &machine->arch->abi;
-	gboolean is_aligned = tag_of(state->regs[abi->sp]) == TAG_ALIGNED;
+	/* Short of registers, GCC for i386 takes the stack pointer back from any that is at hand.
+	 */
+	gboolean keeps_copies =
+		tag_of(state->regs[abi->sp]) == TAG_ALIGNED || machine->arch->reg_count <= 8;
 
 	if (state->thread == OP_THREAD_CLONING)
 		state->thread = OP_THREAD_UNSURE;
@@ -241,7 +244,7 @@ void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers)
 	for (guint reg = 0; reg <= OP_REG_TEMP; reg++) {
 		guint tag = tag_of(state->regs[reg]);
 
-		if (tag == TAG_CONSTANT || (tag == TAG_STACK && !is_aligned && reg != abi->sp &&
+		if (tag == TAG_CONSTANT || (tag == TAG_STACK && !keeps_copies && reg != abi->sp &&
 		                            reg != abi->frame_regs[0] && reg != abi->frame_regs[1]))
 			state->regs[reg] = OP_VALUE_UNKNOWN;
 	}
@@ -282,6 +285,11 @@ void op_state_allow_for_cases(OpState *state, const OpMachine *machine, guint fr
 	}
 }
 
+static gboolean is_link(OpValue value)
+{
+	return value == RETURN_ADDRESS || value == STALE_LINK || value == RETURN_OR_STALE;
+}
+
 gboolean op_state_merge(OpState *state, const OpState *other)
 {
 	gboolean changed = state->thread != other->thread && state->thread != OP_THREAD_UNSURE;
@@ -295,10 +303,13 @@ gboolean op_state_merge(OpState *state, const OpState *other)
 		changed = TRUE;
 	}
 	for (guint reg = 0; reg < OP_REG_TEMP; reg++) {
-		if (state->regs[reg] != other->regs[reg] && state->regs[reg] != OP_VALUE_UNKNOWN) {
-			state->regs[reg] = OP_VALUE_UNKNOWN;
-			changed = TRUE;
-		}
+		OpValue own = state->regs[reg];
+
+		if (own == other->regs[reg] || own == OP_VALUE_UNKNOWN)
+			continue;
+		state->regs[reg] = is_link(own) && is_link(other->regs[reg]) ? RETURN_OR_STALE
+		                                                             : OP_VALUE_UNKNOWN;
+		changed |= state->regs[reg] != own;
 	}
 	for (guint slot = 0; slot < OPW_SLOT_RETURN; slot++) {
 		if (state->aligned_slots[slot] &&
@@ -336,6 +347,8 @@ OpHolds op_state_holds(const OpState *state, guint reg)
 		return OP_HOLDS_OTHER;
 	if (state->regs[reg] == STALE_LINK)
 		return OP_HOLDS_STALE_LINK;
+	if (state->regs[reg] == RETURN_OR_STALE)
+		return OP_HOLDS_EITHER;
 	return state->regs[reg] == RETURN_ADDRESS ? OP_HOLDS_RETURN : OP_HOLDS_OTHER;
 }
 

@@ -45,6 +45,7 @@ typedef enum {
 	OP_HOLDS_OTHER,
 	OP_HOLDS_RETURN,
 	OP_HOLDS_STALE_LINK,
+	OP_HOLDS_EITHER, /* the return address, unless a call on the way has returned */
 } OpHolds;
 
 void op_state_init(OpState *state, const OpMachine *machine, const OpConvention *convention);

@@ -1,7 +1,6 @@
 #include "libop/unwind/flow/survey.h"
 
 #define BUDGET (1 << 20)
-#define LONGEST_INSN 16
 
 static guint hash_rule(const void *key)
 {
@@ -41,7 +40,6 @@ void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target
 		.machine = *machine,
 		.target = target,
 		.starts = starts,
-		.budget = BUDGET,
 		.rules = g_array_new(FALSE, FALSE, sizeof(struct opw_rule)),
 		.ranks = g_hash_table_new_full(hash_rule, rules_equal, g_free, NULL),
 		.open_jumps = g_array_new(FALSE, FALSE, sizeof(OpOpenJump)),
@@ -49,8 +47,8 @@ void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target
 		.callees = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.functions = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.returners = g_array_new(FALSE, FALSE, sizeof(guint64)),
-		.window = op_bytes(NULL, 0, FALSE),
 	};
+	op_reader_init(&survey->reader, target, machine->decoder, BUDGET);
 	op_marks_init(&survey->settled, machine->arch->abi.code_align);
 	mark_for(survey, &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN });
 }
@@ -65,38 +63,6 @@ void op_survey_clear(OpSurvey *survey)
 	g_array_unref(survey->callees);
 	g_array_unref(survey->functions);
 	g_array_unref(survey->returners);
-}
-
-static OpBytes code_at(OpSurvey *survey, guint64 address)
-{
-	guint64 skip = address - survey->window_address, low, high;
-	OpBytes code;
-
-	if (skip > op_bytes_left(&survey->window) ||
-	    op_bytes_left(&survey->window) - skip < LONGEST_INSN) {
-		if (!op_target_code_range(survey->target, address, &low, &high))
-			return op_bytes(NULL, 0, FALSE);
-		skip = MIN(address - low, sizeof(survey->window_bytes) / 4);
-		survey->window_address = address - skip;
-		survey->window = op_target_read(survey->target, survey->window_address,
-		                                survey->window_bytes, sizeof(survey->window_bytes));
-	}
-	code = survey->window;
-	op_bytes_take(&code, skip);
-	return code;
-}
-
-gboolean op_survey_decode(OpSurvey *survey, guint64 address, guint mode, OpInsn *insn)
-{
-	OpBytes code = code_at(survey, address);
-
-	memset(insn, 0, offsetof(OpInsn, effects));
-	insn->next_mode = insn->target_mode = mode;
-	insn->target_reg = OPW_NO_REG;
-	return survey->budget-- > 0 && !(address & (survey->machine.arch->abi.code_align - 1)) &&
-	       op_bytes_left(&code) &&
-	       survey->machine.decoder->decode(survey->target, code, address, mode, insn) &&
-	       insn->size && insn->size <= op_bytes_left(&code);
 }
 
 const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libop/unwind/flow/marks.h"
+#include "libop/unwind/flow/reader.h"
 #include "libop/unwind/flow/starts.h"
 #include "libop/unwind/flow/state.h"
 
@@ -26,7 +27,7 @@ typedef struct {
 	OpMachine machine;
 	OpTarget *target;
 	const OpStarts *starts;
-	gint64 budget; /* instructions that may still be decoded */
+	OpReader reader;
 
 	OpMarks settled;
 	GArray *rules;      /* struct opw_rule */
@@ -38,18 +39,11 @@ typedef struct {
 
 	GArray *functions; /* guint64, ascending: starts times two, plus one where sense runs out */
 	GArray *returners; /* guint64, ascending: callees, times two, plus one if they can return */
-
-	guint64 window_address;
-	OpBytes window;
-	guint8 window_bytes[512];
 } OpSurvey;
 
 void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target,
                     const OpStarts *starts);
 void op_survey_clear(OpSurvey *survey);
-
-/* Returns FALSE for what is no instruction, and once the budget is spent. */
-gboolean op_survey_decode(OpSurvey *survey, guint64 address, guint mode, OpInsn *insn);
 
 /* Returns NULL where nothing is settled, and for data. */
 const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address);

@@ -45,7 +45,7 @@ static guint padding_size(OpSweep *sweep, guint64 address)
 	OpInsn insn;
 
 	for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
-		if (!op_survey_decode(sweep->survey, address, mode, &insn))
+		if (!op_reader_decode(&sweep->survey->reader, address, mode, &insn))
 			continue;
 		if (insn.flags & OP_INSN_PADDING)
 			return insn.size;
@@ -79,7 +79,7 @@ static guint unexplained_size(OpSweep *sweep, guint64 address)
 	OpInsn insn;
 
 	if (*op_marks_at(&sweep->survey->settled, address) ||
-	    !op_survey_decode(sweep->survey, address, sweep->mode, &insn) ||
+	    !op_reader_decode(&sweep->survey->reader, address, sweep->mode, &insn) ||
 	    (step > 1 && insn.flow != OP_FLOW_CALL))
 		return step;
 	return MIN(insn.size,
@@ -102,7 +102,8 @@ static guint64 sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 	guint step = survey->machine.arch->abi.code_align;
 	guint64 padding = address;
 
-	while (address < section_end && survey->budget > 0 && !is_done(sweep, address, padding)) {
+	while (address < section_end && survey->reader.budget > 0 &&
+	       !is_done(sweep, address, padding)) {
 		guint settled = *op_marks_at(&survey->settled, address), size;
 		OpStartKind kind = settled >= OP_FIRST_RULE && !(settled & OP_SETTLED_WEAKLY)
 		                           ? OP_START_NONE
@@ -149,5 +150,5 @@ guint64 op_sweep(OpSurvey *survey, guint64 start, guint64 end, guint64 section_s
 	             op_sweep_mode_count(&sweep);
 	sweep.start = find_anchor(&sweep, start, section_start);
 	stop = sweep_up(&sweep, sweep.start, section_end);
-	return survey->budget > 0 ? MAX(end, stop) : end;
+	return survey->reader.budget > 0 ? MAX(end, stop) : end;
 }

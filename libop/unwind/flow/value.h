@@ -13,6 +13,7 @@ enum {
 #define CALLERS(slot) (4 * (1 + (OpValue)(slot))) /* what the caller had in a slot's register */
 #define RETURN_ADDRESS CALLERS(OPW_SLOT_RETURN)
 #define STALE_LINK CALLERS(OPW_SLOTS)
+#define RETURN_OR_STALE CALLERS(OPW_SLOTS + 1) /* where paths with and without a call have met */
 #define NOWHERE G_MININT32
 
 static inline guint tag_of(OpValue value)

@@ -11,7 +11,7 @@ static gboolean is_call(OpTarget *target, guint64 address)
 	       insn.flow == OP_FLOW_CALL;
 }
 
-static gboolean follows_call(OpTarget *target, guint64 address)
+static gboolean follows_call(OpTarget *target, guint64 address, G_GNUC_UNUSED guint64 *callee)
 {
 	return is_call(target, address - 4);
 }
@@ -40,7 +40,7 @@ static void interrupt_spans(OpTarget *target, void *state, guint64 start, guint6
 		op_spans_add(spans, at, at + 4, is_call(target, at) ? &interrupt : &unknown);
 }
 
-static void *open_flow(OpTarget *target)
+static const OpDecoder *find_decoder(G_GNUC_UNUSED OpTarget *target)
 {
 	/* A callee preserves D0.5 to D1.7 and the four address registers. */
 	static const OpDecoder decoder = {
@@ -52,16 +52,16 @@ static void *open_flow(OpTarget *target)
 		.syscalls = { .number_reg = 1, .stack_reg = 6, .clone = 220, .exit = 93 },
 	};
 
-	return op_flow_open(target, &decoder);
+	return &decoder;
 }
 
 static const OpRuleSource interrupts = { .open = open_interrupts,
 	                                 .free = g_free,
 	                                 .spans = interrupt_spans };
-static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
 
 /* CFI is left out: its register numbers could not be checked against any compiler's. */
 const OpBackend op_backend_metag = {
-	.sources = (const OpRuleSource *const[]){ &interrupts, &flow, NULL },
+	.sources = (const OpRuleSource *const[]){ &interrupts, &op_source_flow, NULL },
 	.follows_call = follows_call,
+	.decoder = find_decoder,
 };

@@ -14,22 +14,26 @@ static gboolean has_compressed_code(OpTarget *target)
 	return (op_image_header(op_target_image(target))->e_flags & HAS_COMPRESSED_CODE) != 0;
 }
 
-static gboolean is_call(OpTarget *target, guint64 address, gboolean is_delayed)
+static gboolean is_call(OpTarget *target, guint64 address, gboolean is_delayed, guint64 *callee)
 {
 	guint8 buffer[4];
 	OpBytes code = op_target_read(target, address, buffer, sizeof(buffer));
 	OpInsn insn = { 0 };
 
-	return op_mips_decode(target, code, address, 0, &insn) && insn.flow == OP_FLOW_CALL &&
-	       !(insn.flags & OP_INSN_DELAYED) == !is_delayed;
+	if (!op_mips_decode(target, code, address, 0, &insn) || insn.flow != OP_FLOW_CALL ||
+	    !(insn.flags & OP_INSN_DELAYED) != !is_delayed)
+		return FALSE;
+	/* The decoder would misread the code that jalx calls. */
+	*callee = has_compressed_code(target) ? 0 : insn.target;
+	return TRUE;
 }
 
-static gboolean follows_call(OpTarget *target, guint64 address)
+static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 {
 	if (address % 2)
 		return has_compressed_code(target);
-	return address % 4 == 0 &&
-	       (is_call(target, address - 8, TRUE) || is_call(target, address - 4, FALSE));
+	return address % 4 == 0 && (is_call(target, address - 8, TRUE, callee) ||
+	                            is_call(target, address - 4, FALSE, callee));
 }
 
 /* CFI only advises the analysis of the code, because Clang leaves it out for epilogues. */
@@ -48,12 +52,12 @@ static const OpRuleSource *const tables[] = { &op_source_eh_frame, &op_source_de
 		}                                                                                  \
 	}
 
-static void *open_flow(OpTarget *target)
+static const OpDecoder *find_decoder(OpTarget *target)
 {
 	static const OpDecoder o32 = DECODER(.clone = 4120, .clone3 = 4435, .exit = 4001);
 	static const OpDecoder n64 = DECODER(.clone = 5055, .clone3 = 5435, .exit = 5058);
 
-	return op_flow_open(target, op_target_arch(target)->abi.word_size == 4 ? &o32 : &n64);
+	return op_target_arch(target)->abi.word_size == 4 ? &o32 : &n64;
 }
 
 static void compressed_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
@@ -63,12 +67,11 @@ static void compressed_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint6
 		op_spans_add(spans, start, end, &(struct opw_rule){ .kind = OPW_RULE_UNSUPPORTED });
 }
 
-static const OpRuleSource flow = OP_FLOW_SOURCE(open_flow);
 /* In a file that has such code, it is all that the analysis of MIPS32 code could not explain. */
 static const OpRuleSource compressed = { .spans = compressed_spans };
 
 static const OpRuleSource *const sources[] = {
-	&op_source_go, &op_source_trampolines, &flow, &compressed, NULL,
+	&op_source_go, &op_source_trampolines, &op_source_flow, &compressed, NULL,
 };
 
 /* glibc's: nop; move gp, s1; beqz s0; move a0, zero; move a0, s0 */
@@ -91,5 +94,5 @@ static const OpTrampoline n64_trampolines[] = {
 	{ { 0 } },
 };
 
-const OpBackend op_backend_mips = { sources, o32_trampolines, follows_call };
-const OpBackend op_backend_mips64 = { sources, n64_trampolines, follows_call };
+const OpBackend op_backend_mips = { sources, o32_trampolines, follows_call, find_decoder };
+const OpBackend op_backend_mips64 = { sources, n64_trampolines, follows_call, find_decoder };

@@ -16,7 +16,7 @@ static guint indirect_call_length(guint8 modrm, guint8 next)
 	return 2 + (rm == 4) + (mod == 1) + 4 * (mod == 2 || (mod == 0 && base == 5));
 }
 
-static gboolean follows_call(OpTarget *target, guint64 address)
+static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 {
 	guint8 code[LONGEST_CALL + 1] = { 0 };
 	const guint8 *end = code + LONGEST_CALL;
@@ -28,14 +28,11 @@ static gboolean follows_call(OpTarget *target, guint64 address)
 	gsize size = MIN(address - low, LONGEST_CALL);
 	OpBytes read = op_target_read(target, address - size, code + LONGEST_CALL - size, size);
 	OpBytes distance = op_bytes(end - 4, 4, FALSE);
-	guint64 callee = address + op_bytes_int(&distance, 4);
+	guint64 direct =
+		(address + op_bytes_int(&distance, 4)) & op_target_arch(target)->abi.address_mask;
 
 	/* A file that has been cut short says nothing against a caller. */
 	if (op_bytes_left(&read) < size)
-		return TRUE;
-	if (end[-5] == 0xe8 &&
-	    op_target_code_range(target, callee & op_target_arch(target)->abi.address_mask, &low,
-	                         &high))
 		return TRUE;
 	for (guint length = 2; length <= LONGEST_CALL; length++) {
 		const guint8 *call = end - length;
@@ -43,7 +40,11 @@ static gboolean follows_call(OpTarget *target, guint64 address)
 		if (call[0] == 0xff && indirect_call_length(call[1], call[2]) == length)
 			return TRUE;
 	}
-	return FALSE;
+	if (end[-5] != 0xe8 || !op_target_code_range(target, direct, &low, &high))
+		return FALSE;
+	/* A call into itself is one that the dynamic linker completes. */
+	*callee = address - direct < 5 ? 0 : direct;
+	return TRUE;
 }
 
 static void late_trampoline_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
@@ -58,13 +59,15 @@ static const OpRuleSource late_trampolines = { .is_slow = TRUE, .spans = late_tr
 static const OpRuleSource *const sources[] = {
 	&op_source_go,          &op_source_x86_libc, &op_source_eh_frame,
 	&op_source_debug_frame, &late_trampolines,   &op_source_x86_plt,
-	&op_source_x86_v8,      &op_source_x86_flow, NULL,
+	&op_source_x86_v8,      &op_source_flow,     NULL,
 };
 
 /* The handler has returned, so the stack pointer is at the ucontext, or at i386's arguments. */
 const OpBackend op_backend_x86_64 = {
 	.sources = sources,
 	.follows_call = follows_call,
+	.decoder = op_x86_decoder,
+	.has_whole_tables = TRUE,
 	.trampolines =
 		(const OpTrampoline[]){
 			/* mov $15, %rax or %eax; syscall */
@@ -77,6 +80,8 @@ const OpBackend op_backend_x86_64 = {
 const OpBackend op_backend_i386 = {
 	.sources = sources,
 	.follows_call = follows_call,
+	.decoder = op_x86_decoder,
+	.has_whole_tables = TRUE,
 	.trampolines =
 		(const OpTrampoline[]){
 			/* pop %eax; mov $119, %eax; int $0x80 */

@@ -89,10 +89,7 @@ static const OpDecoder decoder_32 = {
 	.syscalls = { .number_reg = 0, .stack_reg = 1, .clone = 120, .clone3 = 435, .exit = 1 },
 };
 
-static void *open_flow(OpTarget *target)
+const OpDecoder *op_x86_decoder(OpTarget *target)
 {
-	return op_flow_open(target,
-	                    op_target_arch(target)->abi.word_size == 8 ? &decoder_64 : &decoder_32);
+	return op_target_arch(target)->abi.word_size == 8 ? &decoder_64 : &decoder_32;
 }
-
-const OpRuleSource op_source_x86_flow = OP_FLOW_SOURCE(open_flow);

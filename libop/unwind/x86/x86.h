@@ -44,7 +44,8 @@ typedef enum {
 /* The rule at `offset` in x86-64 code that keeps frame records, from what the code does next. */
 struct opw_rule op_x86_look_ahead(OpBytes code, gsize offset, OpX86Dialect dialect);
 
-extern const OpRuleSource op_source_x86_flow;
+const OpDecoder *op_x86_decoder(OpTarget *target);
+
 extern const OpRuleSource op_source_x86_libc;
 extern const OpRuleSource op_source_x86_plt;
 extern const OpRuleSource op_source_x86_v8;
