@@ -6,11 +6,17 @@
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
 
+/* Beyond this the daemon is far behind, and memory counts for more than time. */
+#define PACKING_THRESHOLD (256 << 10)
+#define LEAST_PACKED 512
+
 typedef struct {
-	OpRecord record;
+	OpRecord record; /* still points into the ring */
 	OpRingKind ring;
+	gboolean is_packed;
+	gsize shared; /* bytes left out at the end, which the last packed entry had too */
 	gsize size;
-	guint64 bytes[]; /* that the record points into */
+	guint64 bytes[];
 } Entry;
 
 struct OpBacklog {
@@ -21,12 +27,14 @@ struct OpBacklog {
 	GThread *thread;
 	gsize limit;
 	guint32 pid;
+	guint8 *unpacked; /* ends with the last packed entry that was read */
 
 	GMutex lock; /* over the rings and what follows */
 	GCond has_room;
 	GQueue entries;
 	gsize size;
 	gboolean is_stopping;
+	guint8 *packed; /* the same, of the last that was queued */
 };
 
 static void move_bytes(OpBytes *bytes, const OpBytes *from, const guint8 *to)
@@ -36,39 +44,69 @@ static void move_bytes(OpBytes *bytes, const OpBytes *from, const guint8 *to)
 		                  bytes->big_endian);
 }
 
+static void move_record(OpRecord *record, const guint8 *to)
+{
+	const OpBytes *from = &record->bytes;
+
+	if (record->kind == OP_RECORD_SAMPLE) {
+		move_bytes(&record->sample.callchain, from, to);
+		move_bytes(&record->sample.raw, from, to);
+		move_bytes(&record->sample.regs, from, to);
+		move_bytes(&record->sample.stack, from, to);
+	} else if (record->kind == OP_RECORD_MAP || record->kind == OP_RECORD_KERNEL_SYMBOL) {
+		record->map.path = (const char *)to + (record->map.path - (const char *)from->at);
+	} else if (record->kind == OP_RECORD_COMM || record->kind == OP_RECORD_EXEC) {
+		record->comm = (const char *)to + (record->comm - (const char *)from->at);
+	}
+}
+
+/* A snapshot's stack comes last, and the rest of its room is unused. */
+static gsize used_size(const OpRecord *record)
+{
+	gboolean has_stack = record->kind == OP_RECORD_SAMPLE && record->sample.regs_abi;
+	const OpBytes *last = !has_stack                             ? &record->bytes
+	                      : op_bytes_left(&record->sample.stack) ? &record->sample.stack
+	                                                             : &record->sample.regs;
+
+	return last->end - record->bytes.at;
+}
+
+/* Records end in a stack, whose outer frames and environment seldom change between samples. */
+static gsize pack(OpBacklog *backlog, const guint8 *bytes, gsize size)
+{
+	const gsize step = 128;
+	guint8 *last = backlog->packed + OP_MAX_RECORD - size;
+	gsize own = size;
+
+	while (own >= step && memcmp(last + own - step, bytes + own - step, step) == 0)
+		own -= step;
+	memcpy(last, bytes, own);
+	return size - own;
+}
+
+static const guint8 *unpack(OpBacklog *backlog, const Entry *entry)
+{
+	return memcpy(backlog->unpacked + OP_MAX_RECORD - entry->shared - entry->size, entry->bytes,
+	              entry->size);
+}
+
 static void append(void *data, const OpRecord *record, OpRingKind ring)
 {
 	OpBacklog *backlog = data;
-	const OpBytes *from = &record->bytes;
 
 	/* These are never kept, and on one CPU they are nearly all while the daemon is busy. */
 	if (record->kind == OP_RECORD_SAMPLE && record->pid == backlog->pid)
 		return;
-	/* The stack comes last, and the rest of its room is unused. */
-	gboolean has_stack = record->kind == OP_RECORD_SAMPLE && record->sample.regs_abi;
-	const OpBytes *last = !has_stack                             ? from
-	                      : op_bytes_left(&record->sample.stack) ? &record->sample.stack
-	                                                             : &record->sample.regs;
-	gsize size = last->end - from->at;
-	Entry *entry = g_malloc(sizeof(Entry) + size);
-	OpRecord *copy = &entry->record;
-	const guint8 *to = (const guint8 *)entry->bytes;
+	gsize size = used_size(record);
+	gboolean is_packed = size >= LEAST_PACKED && backlog->size > PACKING_THRESHOLD;
+	gsize shared = is_packed ? pack(backlog, record->bytes.at, size) : 0;
+	Entry *entry = g_malloc(sizeof(Entry) + size - shared);
 
-	*entry = (Entry){ *record, ring, sizeof(Entry) + size };
-	if (size)
-		memcpy(entry->bytes, from->at, size);
-	if (record->kind == OP_RECORD_SAMPLE) {
-		move_bytes(&copy->sample.callchain, from, to);
-		move_bytes(&copy->sample.raw, from, to);
-		move_bytes(&copy->sample.regs, from, to);
-		move_bytes(&copy->sample.stack, from, to);
-	} else if (record->kind == OP_RECORD_MAP || record->kind == OP_RECORD_KERNEL_SYMBOL) {
-		copy->map.path = (const char *)to + (record->map.path - (const char *)from->at);
-	} else if (record->kind == OP_RECORD_COMM || record->kind == OP_RECORD_EXEC) {
-		copy->comm = (const char *)to + (record->comm - (const char *)from->at);
-	}
+	*entry = (Entry){ *record, ring, is_packed, shared, size - shared };
+	if (entry->size)
+		memcpy(entry->bytes, record->bytes.at, entry->size);
 	g_queue_push_tail(&backlog->entries, entry);
-	backlog->size += entry->size;
+	backlog->size += sizeof(Entry) + entry->size;
 }
 
 static const struct perf_event_attr *find_attributes(void *data, guint64 id)
@@ -111,7 +149,9 @@ OpBacklog *op_backlog_new(OpRings *rings, const OpRingReader *reader)
 		                eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		                eventfd(0, EFD_CLOEXEC),
 		                .limit = op_machine_is_small() ? 4 << 20 : 32 << 20,
-		                .pid = getpid() };
+		                .pid = getpid(),
+		                .packed = g_malloc0(OP_MAX_RECORD),
+		                .unpacked = g_malloc0(OP_MAX_RECORD) };
 	g_mutex_init(&backlog->lock);
 	g_cond_init(&backlog->has_room);
 	backlog->thread = g_thread_new("backlog", run, backlog);
@@ -131,6 +171,8 @@ void op_backlog_free(OpBacklog *backlog)
 	g_cond_clear(&backlog->has_room);
 	op_fd_close(&backlog->ready);
 	op_fd_close(&backlog->stop);
+	g_free(backlog->packed);
+	g_free(backlog->unpacked);
 	g_free(backlog);
 }
 
@@ -148,11 +190,14 @@ void op_backlog_drain(OpBacklog *backlog, guint64 time)
 	empty_rings(backlog, time);
 	for (guint left = backlog->entries.length; left > 0; left--) {
 		g_autofree Entry *entry = g_queue_pop_head(&backlog->entries);
+		gboolean was_full = backlog->size > backlog->limit;
 
-		backlog->size -= entry->size;
-		if (backlog->size <= backlog->limit && backlog->size + entry->size > backlog->limit)
+		backlog->size -= sizeof(Entry) + entry->size;
+		if (was_full && backlog->size <= backlog->limit)
 			g_cond_signal(&backlog->has_room);
 		g_mutex_unlock(&backlog->lock);
+		move_record(&entry->record, entry->is_packed ? unpack(backlog, entry)
+		                                             : (const guint8 *)entry->bytes);
 		backlog->reader.record(backlog->reader.data, &entry->record, entry->ring);
 		g_mutex_lock(&backlog->lock);
 	}

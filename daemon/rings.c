@@ -9,7 +9,6 @@
 #include "libop/base/error.h"
 #include "libop/events/resolve.h"
 
-#define MAX_RECORD 65536
 #define MAX_TASK_RECORD (PATH_MAX + 256)
 #define MIN_RING_BYTES 32768
 /* A short-lived program must be opened while it is still there. */
@@ -220,7 +219,7 @@ static void release_record(Ring *ring, const OpRingReader *reader)
 	}
 	ring->tail += ring->next_size;
 	ring->unreleased += ring->next_size;
-	if (ring->kind == OP_RING_TASKS || ring->unreleased >= MAX_RECORD / 2)
+	if (ring->kind == OP_RING_TASKS || ring->unreleased >= OP_MAX_RECORD / 2)
 		store_tail(ring);
 	if (ring->was_full && ring->tail == ring->full_at) {
 		ring->was_full = FALSE;
@@ -240,7 +239,7 @@ static gboolean peek(Ring *ring, guint64 time, const OpRingReader *reader)
 
 	ring->next_size = header->size;
 	if (ring->next_size > before_end && ring->page != MAP_FAILED) {
-		ring->joined = ring->joined ? ring->joined : g_malloc(MAX_RECORD);
+		ring->joined = ring->joined ? ring->joined : g_malloc(OP_MAX_RECORD);
 		memcpy(ring->joined, header, before_end);
 		memcpy(ring->joined + before_end, ring->data, ring->next_size - before_end);
 		header = (const void *)ring->joined;

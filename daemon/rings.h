@@ -7,6 +7,8 @@
 #include "kernel/hook.h"
 #include "libop/track/record.h"
 
+#define OP_MAX_RECORD 65536
+
 typedef enum {
 	OP_RING_SAMPLES,
 	OP_RING_TASKS,
