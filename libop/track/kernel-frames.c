@@ -28,7 +28,14 @@ static const char *const user_entries[] = { "entry_",
 	                                    "slow_work_pending",
 	                                    "no_work_pending",
 	                                    "local_restart",
-	                                    "handle_",
+	                                    "handle_sys",
+	                                    "handle_int",
+	                                    "handle_tlb",
+	                                    "handle_cpu",
+	                                    "handle_ri",
+	                                    "handle_ad",
+	                                    "handle_fpe",
+	                                    "load_a",
 	                                    "except_vec_",
 	                                    "work_",
 	                                    "resume_",
@@ -126,8 +133,10 @@ guint op_tracker_place_kernel_frames(OpTracker *tracker, const OpSample *sample,
 			stops_short = placed->has_callers;
 		}
 	}
-	/* Else the user's function would seem to have called the last one that was found. */
-	if (stops_short && stack->user_count)
+	/* Else the last one found would seem called by the user's function, or to begin a thread.
+	 */
+	if (stops_short &&
+	    (stack->user_count || (tracker->setup.is_live && stack->end == OPW_END_KERNEL_THREAD)))
 		tracker->frames[sound++] =
 			(OpFrame){ 0, op_tracker_number(tracker, tracker->kernel_gap, epoch) };
 	return sound;

@@ -41,8 +41,12 @@ static OpFrame place_user_frame(OpTracker *tracker, OpProcess *process, const Op
 static gboolean is_in_exec_or_exit(OpTracker *tracker, const OpTask *task, const OpStack *stack,
                                    guint64 time)
 {
+	/* A link register gives one caller without any stack. */
+	guint in_registers =
+		tracker->setup.arch && tracker->setup.arch->abi.link != OPW_NO_REG ? 2 : 1;
+
 	return opw_end_is_truncated(stack->end) && stack->end != OPW_END_DEPTH_LIMIT &&
-	       stack->user_count <= 1 && stack->kernel_count &&
+	       stack->user_count <= in_registers && stack->kernel_count &&
 	       (task->exit_time || (task->process->is_fresh && stack->end == OPW_END_NO_MAPPING) ||
 	        op_tracker_is_in_exec_or_exit(tracker, stack, time));
 }
