@@ -38,6 +38,7 @@ void op_blocks_begin(OpExplorer *explorer)
 	op_marks_reset(&explorer->marks);
 	g_array_set_size(explorer->blocks, 1);
 	g_array_set_size(explorer->edges, 0);
+	g_array_set_size(explorer->data, 0);
 	g_array_set_size(explorer->queue, 0);
 	g_array_set_size(explorer->landings, 0);
 	explorer->findings = (OpFindings){ 0 };
@@ -103,10 +104,14 @@ void op_blocks_contradict_at(OpExplorer *explorer, const OpRun *run, gint32 dept
 /* Whether each state has a rule, but they have none in common. */
 static gboolean conflict(const OpExplorer *explorer, const OpState *a, const OpState *b)
 {
-	OpState both = *a;
+	OpState both;
 	struct opw_rule rule;
 
-	op_state_merge(&both, b);
+	/* Nearly always, both have the same stack pointer and return slot. */
+	if (op_state_has_same_frame(a, explorer->machine, b))
+		return FALSE;
+	both = *a;
+	op_state_merge(&both, explorer->machine, b);
 	return !op_state_rule(&both, explorer->machine, &rule) &&
 	       op_state_rule(a, explorer->machine, &rule) &&
 	       op_state_rule(b, explorer->machine, &rule);
@@ -114,7 +119,7 @@ static gboolean conflict(const OpExplorer *explorer, const OpState *a, const OpS
 
 static void merge_into(OpExplorer *explorer, guint number, const OpState *state)
 {
-	if (op_state_merge(&op_block(explorer, number)->state, state))
+	if (op_state_merge(&op_block(explorer, number)->state, explorer->machine, state))
 		enqueue(explorer, number);
 }
 
@@ -189,8 +194,8 @@ static void add_edge(OpExplorer *explorer, const OpRun *run, guint64 address)
 void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode,
                     const OpState *state)
 {
-	OpLink link = { MIN(address, op_block(explorer, run->block)->address),
-		        MAX(address, run->address) };
+	OpRange link = { MIN(address, op_block(explorer, run->block)->address),
+		         MAX(address, run->address) };
 	guint mark;
 
 	if (explorer->is_settling && !run->is_tail_call)
@@ -218,7 +223,7 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, const OpInsn *call)
 {
 	OpBlock landing = { ~address, call->target ? call->target + call->target_mode : 0,
-		            call->next_mode, .earlier = run->landing, .state = run->state };
+		            .mode = call->next_mode, .earlier = run->landing, .state = run->state };
 
 	guint rank = op_sorted_rank(explorer->landings, ~address);
 
@@ -233,7 +238,7 @@ void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, con
 	if (rank < explorer->landings->len &&
 	    g_array_index(explorer->landings, OpBlock, rank).address == ~address)
 		op_state_merge(&g_array_index(explorer->landings, OpBlock, rank).state,
-		               &run->state);
+		               explorer->machine, &run->state);
 	else
 		g_array_insert_val(explorer->landings, rank, landing);
 }
@@ -291,10 +296,11 @@ gboolean op_blocks_claim(OpExplorer *explorer, const OpRun *run, guint size)
 
 void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size)
 {
-	if (explorer->is_settling) {
-		op_survey_settle_data(explorer->survey, address, size);
+	OpRange data = { address, address + size };
+
+	if (explorer->is_settling)
 		return;
-	}
+	g_array_append_val(explorer->data, data);
 	for (guint i = 0; i < size; i += explorer->machine->arch->abi.code_align) {
 		guint16 *mark = op_marks_at(&explorer->marks, address + i);
 

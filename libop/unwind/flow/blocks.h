@@ -8,6 +8,7 @@
 #pragma once
 
 #include "libop/unwind/flow/explore.h"
+#include "libop/unwind/flow/value.h"
 
 /* A mark holds the number of the block that runs there, counted from 1. */
 enum {
@@ -24,7 +25,9 @@ typedef enum {
 
 typedef struct {
 	guint64 address;
-	guint64 callee; /* for a landing: the call's target plus its mode, or 0 */
+	guint64 callee;     /* for a landing: the call's target plus its mode, or 0 */
+	guint32 quiet_size; /* if its code changes no rule: the bytes before its last instruction */
+	guint16 last_mode;  /* of that instruction */
 	guint16 mode;
 	guint16 landing;     /* the block after the last call on the way here, or 0 */
 	guint16 earlier;     /* for such a block, the one after the call before */
@@ -35,11 +38,11 @@ typedef struct {
 	OpState state;
 } OpBlock;
 
-/* No function begins in (low, high]. */
+/* As a link, says that no function begins in (low, high]. */
 typedef struct {
 	guint64 low;
 	guint64 high;
-} OpLink;
+} OpRange;
 
 typedef struct {
 	guint64 to; /* the address of a block */
@@ -68,7 +71,8 @@ struct OpExplorer {
 	gboolean must_restart;
 	gboolean is_settling;
 	gboolean settles_weakly;
-	GArray *links; /* OpLink: while settling, the edges that lie within functions */
+	GArray *data;  /* OpRange: literals and tables among the code */
+	GArray *links; /* OpRange: while settling, the edges that lie within functions */
 	guint depth;   /* above 0, the only question is whether a callee can return */
 };
 
@@ -85,6 +89,8 @@ typedef struct {
 	OpState otherwise;     /* and this is for where it does not */
 	gboolean has_set_link; /* in this block, from another register */
 	gboolean is_tail_call; /* the jump being taken has no condition and no frame */
+	gboolean has_changed;  /* the rule, anywhere in this block */
+	guint mark; /* while settling: that of the last instruction if it still holds, else 0 */
 } OpRun;
 
 static inline OpBlock *op_block(const OpExplorer *explorer, guint number)

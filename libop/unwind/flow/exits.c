@@ -286,7 +286,7 @@ static void land(OpExplorer *explorer, const OpRun *run, const OpInsn *call, gui
 		OpInsn pop = { 0 };
 
 		op_insn_effect(&pop, OP_EFFECT_ADD, sp, sp, (gint32)popped);
-		if (op_state_apply(&after.state, explorer->machine, &pop) == OP_APPLIED)
+		if (op_state_apply(&after.state, explorer->machine, &pop) <= OP_APPLIED)
 			op_blocks_land(explorer, &after, next, call);
 	} else {
 		op_blocks_land(explorer, run, next, call);

@@ -17,7 +17,8 @@ OpExplorer *op_explorer_new(OpSurvey *survey)
 	explorer->doubtful_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->loose_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->shunned = g_array_new(FALSE, FALSE, sizeof(guint64));
-	explorer->links = g_array_new(FALSE, FALSE, sizeof(OpLink));
+	explorer->data = g_array_new(FALSE, FALSE, sizeof(OpRange));
+	explorer->links = g_array_new(FALSE, FALSE, sizeof(OpRange));
 	return explorer;
 }
 
@@ -32,6 +33,7 @@ void op_explorer_free(OpExplorer *explorer)
 	g_array_unref(explorer->doubtful_ends);
 	g_array_unref(explorer->loose_ends);
 	g_array_unref(explorer->shunned);
+	g_array_unref(explorer->data);
 	g_array_unref(explorer->links);
 	g_free(explorer);
 }
@@ -187,9 +189,9 @@ static void find_functions(OpExplorer *explorer, GArray *heads)
 			op_block(explorer, *op_marks_at(&explorer->marks, head) & OP_MARK_BLOCK);
 
 		for (; next < explorer->links->len &&
-		       g_array_index(explorer->links, OpLink, next).low < head;
+		       g_array_index(explorer->links, OpRange, next).low < head;
 		     next++)
-			covered = MAX(covered, g_array_index(explorer->links, OpLink, next).high);
+			covered = MAX(covered, g_array_index(explorer->links, OpRange, next).high);
 		if (head == explorer->guess.address
 		            ? explorer->guess.is_certain ||
 		                      op_explorer_is_fresh(explorer, &block->state)
@@ -217,6 +219,11 @@ void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
 		             *op_marks_at(&explorer->marks, g_array_index(order, guint64, i)) &
 		                     OP_MARK_BLOCK);
 	explorer->is_settling = FALSE;
+	for (guint i = 0; i < explorer->data->len; i++) {
+		const OpRange *data = &g_array_index(explorer->data, OpRange, i);
+
+		op_survey_settle_data(explorer->survey, data->low, data->high - data->low);
+	}
 	find_functions(explorer, order);
 	/* What follows such a call may as well be more of this function. */
 	for (guint i = 0; i < explorer->doubtful_ends->len; i++)

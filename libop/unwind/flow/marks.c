@@ -30,17 +30,23 @@ void op_marks_turn_to(OpMarks *marks, guint64 page_number)
 	g_hash_table_add(marks->pages, marks->last);
 }
 
+static guint64 key_at(const void *element)
+{
+	guint64 key;
+
+	memcpy(&key, element, sizeof(key));
+	return key;
+}
+
 guint op_sorted_rank(GArray *array, guint64 key)
 {
-	gsize size = g_array_get_element_size(array);
+	gsize size = array->len ? g_array_get_element_size(array) : 0;
 	guint low = 0, high = array->len;
 
 	while (low < high) {
-		guint middle = low + (high - low) / 2;
-		guint64 found;
+		guint middle = (low + high) / 2;
 
-		memcpy(&found, array->data + middle * size, sizeof(found));
-		if (found < key)
+		if (key_at(array->data + middle * size) < key)
 			low = middle + 1;
 		else
 			high = middle;
@@ -66,5 +72,8 @@ void op_sorted_sort(GArray *array)
 
 gboolean op_sorted_has(GArray *array, guint64 start, guint64 end)
 {
-	return op_sorted_rank(array, start) < op_sorted_rank(array, end);
+	guint rank = array->len ? op_sorted_rank(array, start) : 0;
+
+	return rank < array->len &&
+	       key_at(array->data + (gsize)rank * g_array_get_element_size(array)) < end;
 }

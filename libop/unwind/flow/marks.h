@@ -3,7 +3,7 @@
 
 #include <glib.h>
 
-#define OP_MARKS_PER_PAGE 256
+#define OP_MARKS_PER_PAGE 512
 
 typedef struct {
 	guint64 number;

@@ -3,10 +3,10 @@
 
 #define MAX_LITERAL_DISTANCE (1 << 20)
 
-static void drop_predicate(OpRun *run)
+static void drop_predicate(const OpExplorer *explorer, OpRun *run)
 {
 	if (run->predicate)
-		op_state_merge(&run->state, &run->otherwise);
+		op_state_merge(&run->state, explorer->machine, &run->otherwise);
 	run->predicate = 0;
 }
 
@@ -25,23 +25,23 @@ static void select_predicate(const OpExplorer *explorer, OpRun *run, const OpIns
 	if (insn->predicate == run->predicate || (!insn->predicate && insn->flow == OP_FLOW_NEXT &&
 	                                          run->state.regs[sp] != run->otherwise.regs[sp]))
 		return;
-	drop_predicate(run);
+	drop_predicate(explorer, run);
 	run->predicate = insn->predicate;
 	if (run->predicate)
 		run->otherwise = run->state;
 }
 
-static OpState either_way(const OpRun *run)
+static OpState either_way(const OpExplorer *explorer, const OpRun *run)
 {
 	OpState state = run->state;
 
 	if (run->predicate)
-		op_state_merge(&state, &run->otherwise);
+		op_state_merge(&state, explorer->machine, &run->otherwise);
 	return state;
 }
 
 /* Returns the survey's mark, or 0 where this exploration should find out for itself. */
-static guint firmly_settled(const OpExplorer *explorer, guint64 address)
+static inline guint firmly_settled(const OpExplorer *explorer, guint64 address)
 {
 	guint mark = *op_marks_at(&explorer->survey->settled, address);
 
@@ -55,15 +55,14 @@ static guint mode_mark(const OpExplorer *explorer, const OpRun *run)
 	               : 0;
 }
 
-static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guint size,
-                   const OpState *state)
+/* Returns the survey's mark for code in this state. */
+static guint mark_for(OpExplorer *explorer, const OpRun *run, const OpState *state)
 {
 	gboolean is_doubted = op_block(explorer, run->block)->ends == OP_ENDS_BADLY;
 	struct opw_rule rule = { .kind = OPW_RULE_UNKNOWN };
 	OpState saved;
 
-	/* Cases that are yet to be found may change registers, or call alloca, and then come here.
-	 */
+	/* Cases that are yet to be found may change registers, or call alloca, and come here. */
 	if (explorer->findings.jumps_framed) {
 		saved = *state;
 		op_state_allow_for_cases(&saved, explorer->machine, explorer->frame_pointer);
@@ -71,9 +70,32 @@ static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guin
 	}
 	if (!is_doubted)
 		op_state_rule(state, explorer->machine, &rule);
-	op_survey_settle(explorer->survey, address, size, &rule,
-	                 mode_mark(explorer, run) |
-	                         (explorer->settles_weakly || is_doubted ? OP_SETTLED_WEAKLY : 0));
+	return op_survey_mark(explorer->survey, &rule) | mode_mark(explorer, run) |
+	       (explorer->settles_weakly || is_doubted ? OP_SETTLED_WEAKLY : 0);
+}
+
+static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guint size,
+                   const OpState *state)
+{
+	op_survey_settle(explorer->survey, address, size, mark_for(explorer, run, state));
+}
+
+/* Settles the instruction that the run stands at. Most have the mark of the one before. */
+static void settle_here(OpExplorer *explorer, OpRun *run, guint size)
+{
+	if (!run->mark) {
+		OpState state = either_way(explorer, run);
+
+		run->mark = mark_for(explorer, run, &state);
+	}
+	op_survey_settle(explorer->survey, run->address, size, run->mark);
+}
+
+/* The rule may differ from here on. */
+static void note_change(OpRun *run)
+{
+	run->mark = 0;
+	run->has_changed = TRUE;
 }
 
 /* A function pushes its link register once, unless Thumb-1 has just put a high register there. */
@@ -120,42 +142,65 @@ static void note_frame_pointer(OpExplorer *explorer, const OpInsn *insn)
 		explorer->frame_pointer = abi->frame_regs[1];
 }
 
-/* Returns FALSE after a contradiction. */
-static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 address)
+static gboolean names_stack_pointer(const OpInsn *insn, guint sp)
 {
-	gboolean was_fresh = op_explorer_is_fresh(explorer, &run->state);
-	OpApplied applied;
-
-	if (pushes_link_again(explorer, run, insn) || sets_frame_again(explorer, run, insn)) {
-		op_blocks_shun(explorer, run);
-		return FALSE;
+	for (guint i = 0; i < insn->effect_count; i++) {
+		if (insn->effects[i].kind == OP_EFFECT_ADD &&
+		    (insn->effects[i].reg == sp || insn->effects[i].source == sp))
+			return TRUE;
 	}
-	note_frame_pointer(explorer, insn);
-	run->has_set_link |= insn->effect_count == 1 && insn->effects[0].kind == OP_EFFECT_ADD &&
-	                     insn->effects[0].reg == explorer->machine->arch->abi.link;
-	applied = op_state_apply(&run->state, explorer->machine, insn);
+	return FALSE;
+}
 
-	if (run->predicate && !insn->predicate)
-		op_state_apply(&run->otherwise, explorer->machine, insn);
-	if (insn->data_size &&
-	    insn->data - address + MAX_LITERAL_DISTANCE < 2 * MAX_LITERAL_DISTANCE)
-		op_blocks_claim_data(explorer, insn->data, insn->data_size);
-	if (was_fresh) {
-		explorer->lowest_entry = MIN(explorer->lowest_entry, address);
-		explorer->findings.spoils_caller |=
-			!op_state_keeps_frame_regs(&run->state, explorer->machine);
-	}
-	if (!was_fresh)
-		explorer->findings.reach = MAX(explorer->findings.reach, address + insn->size);
-	else if (explorer->is_settling && insn->flow == OP_FLOW_NEXT &&
-	         !op_explorer_is_fresh(explorer, &run->state))
-		op_sorted_insert(explorer->survey->prologues, &address);
+/* Returns FALSE after a contradiction. */
+static gboolean note_applied(OpExplorer *explorer, OpRun *run, OpApplied applied)
+{
 	if (applied == OP_APPLIED_STALE_SAVE)
 		op_blocks_shun(explorer, run);
 	else if (applied == OP_APPLIED_OVERRUN)
 		op_blocks_contradict_at(explorer, run, G_MAXINT32);
 	explorer->findings.saves_return |= applied == OP_APPLIED_SAVE;
 	return applied <= OP_APPLIED_SAVE;
+}
+
+/* Returns FALSE after a contradiction. */
+static gboolean apply(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 address)
+{
+	const struct opw_abi *abi = &explorer->machine->arch->abi;
+	gboolean was_fresh = op_explorer_is_fresh(explorer, &run->state);
+	OpApplied applied;
+
+	if (names_stack_pointer(insn, abi->sp)) {
+		if (pushes_link_again(explorer, run, insn) ||
+		    sets_frame_again(explorer, run, insn)) {
+			op_blocks_shun(explorer, run);
+			return FALSE;
+		}
+		note_frame_pointer(explorer, insn);
+	}
+	run->has_set_link |= insn->effect_count == 1 && insn->effects[0].reg == abi->link &&
+	                     insn->effects[0].kind == OP_EFFECT_ADD;
+	applied = op_state_apply(&run->state, explorer->machine, insn);
+	if (run->predicate && !insn->predicate &&
+	    op_state_apply(&run->otherwise, explorer->machine, insn) != OP_APPLIED_QUIETLY)
+		note_change(run);
+	if (insn->data_size &&
+	    insn->data - address + MAX_LITERAL_DISTANCE < 2 * MAX_LITERAL_DISTANCE)
+		op_blocks_claim_data(explorer, insn->data, insn->data_size);
+	if (!was_fresh) {
+		explorer->findings.reach = MAX(explorer->findings.reach, address + insn->size);
+	} else {
+		explorer->lowest_entry = MIN(explorer->lowest_entry, address);
+		explorer->findings.spoils_caller |=
+			!op_state_keeps_frame_regs(&run->state, explorer->machine);
+	}
+	if (applied == OP_APPLIED_QUIETLY)
+		return TRUE;
+	note_change(run);
+	if (was_fresh && explorer->is_settling && insn->flow == OP_FLOW_NEXT &&
+	    !op_explorer_is_fresh(explorer, &run->state))
+		op_sorted_insert(explorer->survey->prologues, &address);
+	return note_applied(explorer, run, applied);
 }
 
 static gboolean run_delay_slot(OpExplorer *explorer, OpRun *run, guint64 *next)
@@ -196,24 +241,26 @@ static void settle_call(OpExplorer *explorer, const OpRun *run, const OpInsn *in
 	const struct opw_rule *other;
 
 	if (!(insn->flags & OP_INSN_DELAYED)) {
-		op_state_merge(before, &run->state);
+		op_state_merge(before, explorer->machine, &run->state);
 		settle(explorer, run, run->address, insn->size, before);
 	} else if (!*op_marks_at(&explorer->marks, slot)) {
 		settle(explorer, run, slot, insn->size, &run->state);
 	} else if ((other = op_survey_rule(explorer->survey, slot)) &&
 	           !op_state_obeys(&run->state, other)) {
-		op_survey_settle(explorer->survey, slot, insn->size,
-		                 &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN }, 0);
+		op_survey_settle(explorer->survey, slot, insn->size, OP_SETTLED_UNKNOWN);
 	}
 }
 
 /* Runs an instruction that moves control, which ends the block. */
 static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 {
-	OpState before = either_way(run), skipped;
+	gboolean may_skip = run->predicate || insn->flags & OP_INSN_MAY_SKIP;
+	OpState before, skipped;
 	guint64 next = run->address + insn->size;
 	OpHolds target;
 
+	if (explorer->is_settling)
+		before = either_way(explorer, run);
 	if (!apply(explorer, run, insn, run->address))
 		return;
 	target = op_state_holds(&run->state, insn->target_reg);
@@ -221,7 +268,7 @@ static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 	if (insn->flags & OP_INSN_DELAYED) {
 		/* A thread that is stopped in the slot shows the branch's address. */
 		if (explorer->is_settling) {
-			op_state_merge(&before, &run->state);
+			op_state_merge(&before, explorer->machine, &run->state);
 			settle(explorer, run, run->address, insn->size, &before);
 		}
 		if (!run_delay_slot(explorer, run, &next))
@@ -230,21 +277,19 @@ static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 			skipped = run->state;
 	}
 	part_threads(run, &skipped, insn);
-	run->is_tail_call = insn->flow == OP_FLOW_JUMP && !run->predicate &&
-	                    !(insn->flags & OP_INSN_MAY_SKIP) &&
+	run->is_tail_call = insn->flow == OP_FLOW_JUMP && !may_skip &&
 	                    op_explorer_is_fresh(explorer, &run->state);
 	op_exits_take(explorer, run, insn, target, next);
 	if (insn->flow == OP_FLOW_CALL && explorer->is_settling)
 		settle_call(explorer, run, insn, &before);
-	if (run->predicate || insn->flags & OP_INSN_MAY_SKIP)
+	if (may_skip)
 		op_blocks_jump(explorer, run, next, insn->next_mode, &skipped);
 }
 
 /* Whether the bytes are known to be something other than this instruction. */
 static gboolean misreads(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
-                         gboolean begins)
+                         guint first, gboolean begins)
 {
-	guint first = firmly_settled(explorer, run->address);
 	OpStartKind other_mode = mode_mark(explorer, run) ? OP_START_MODE_0 : OP_START_MODE_1;
 
 	if (begins && op_starts_kind(explorer->survey->starts, run->address) == other_mode)
@@ -253,7 +298,8 @@ static gboolean misreads(const OpExplorer *explorer, const OpRun *run, const OpI
 		return first & OP_SETTLED_INSIDE ||
 		       (first & OP_SETTLED_MODE_1) != mode_mark(explorer, run);
 	return (first == OP_SETTLED_DATA && run->just_landed) ||
-	       firmly_settled(explorer, run->address + insn->size - 1) >= OP_FIRST_RULE;
+	       (insn->size > explorer->machine->arch->abi.code_align &&
+	        firmly_settled(explorer, run->address + insn->size - 1) >= OP_FIRST_RULE);
 }
 
 /* Returns FALSE if the run cannot go on into the instruction, and has dealt with that. */
@@ -271,12 +317,12 @@ static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start,
 	if (explorer->is_settling && !is_own)
 		return FALSE;
 	if (!op_reader_decode(&survey->reader, run->address, run->mode, insn) ||
-	    misreads(explorer, run, insn, begins)) {
+	    misreads(explorer, run, insn, settled, begins)) {
 		op_blocks_contradict(explorer, run);
 		return FALSE;
 	}
 	if (!is_first && (begins || settled >= OP_FIRST_RULE || insn->flags & OP_INSN_BEGINS)) {
-		drop_predicate(run);
+		drop_predicate(explorer, run);
 		if (settled >= OP_FIRST_RULE) {
 			op_exits_join(explorer, run, op_survey_rule(survey, run->address));
 			return FALSE;
@@ -294,51 +340,85 @@ static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start,
 	return FALSE;
 }
 
+/* Returns FALSE where the block ends. */
+static gboolean run_straight(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
+{
+	if (insn->flow == OP_FLOW_SYSCALL) {
+		note_change(run);
+		if (!op_state_syscall(&run->state, explorer->machine) && !run->predicate)
+			return FALSE;
+	} else if (run->state.thread == OP_THREAD_CLONING &&
+	           (insn->effect_count || insn->clobbers)) {
+		/* Only while clone's result is untouched does it tell the two threads apart. */
+		note_change(run);
+		run->state.thread = OP_THREAD_UNSURE;
+	}
+	if (!apply(explorer, run, insn, run->address))
+		return FALSE;
+	if (insn->flags & OP_INSN_SETS_FLAGS)
+		drop_predicate(explorer, run);
+	run->address += insn->size;
+	run->mode = insn->next_mode;
+	if (!(*op_marks_at(&explorer->marks, run->address) & OP_MARK_HEAD))
+		return TRUE;
+	drop_predicate(explorer, run);
+	op_blocks_jump(explorer, run, run->address, run->mode, &run->state);
+	return FALSE;
+}
+
+/* A block that changes nothing has one rule, so only its last instruction needs to run again. */
+static void skip_quiet_part(OpExplorer *explorer, OpRun *run, const OpBlock *block)
+{
+	guint step = explorer->machine->arch->abi.code_align;
+
+	run->mark = mark_for(explorer, run, &run->state);
+	for (; run->address < block->address + block->quiet_size; run->address += step)
+		*op_marks_at(&explorer->survey->settled, run->address) =
+			run->mark | (*op_marks_at(&explorer->marks, run->address) & OP_MARK_INSIDE
+		                             ? OP_SETTLED_INSIDE
+		                             : 0);
+	run->mode = block->last_mode;
+	run->just_landed = run->is_at_head = FALSE;
+	op_state_forget_incidentals(&run->state, explorer->machine);
+}
+
 void op_run_block(OpExplorer *explorer, guint number)
 {
 	const OpBlock *block = op_block(explorer, number);
 	OpRun run = { number,      block->landing, block->landing == number, TRUE, block->address,
 		      block->mode, block->state };
-	guint64 next_start = op_starts_next(explorer->survey->starts, run.address);
 	gboolean flags_are_unset = number == 1 && !explorer->guess.is_certain &&
 	                           op_explorer_is_fresh(explorer, &run.state);
+	guint64 start = run.address, last = start, next_start;
+	guint last_mode = run.mode;
 	OpInsn insn;
 
+	if (explorer->is_settling && block->quiet_size)
+		skip_quiet_part(explorer, &run, block);
+	next_start = op_starts_next(explorer->survey->starts, run.address);
 	while (may_enter(explorer, &run, &next_start, &insn)) {
-		run.just_landed &= !!(insn.flags & OP_INSN_PADDING);
-		run.is_at_head &= !!(insn.flags & OP_INSN_PADDING);
+		if (!(insn.flags & OP_INSN_PADDING))
+			run.just_landed = run.is_at_head = FALSE;
 		if (flags_are_unset && insn.flags & OP_INSN_NEEDS_FLAGS)
 			explorer->findings.is_refuted = TRUE;
 		flags_are_unset &= !(insn.flags & OP_INSN_SETS_FLAGS);
-		select_predicate(explorer, &run, &insn);
-		if (explorer->is_settling && run.predicate) {
-			OpState state = either_way(&run);
-
-			settle(explorer, &run, run.address, insn.size, &state);
-		} else if (explorer->is_settling) {
-			settle(explorer, &run, run.address, insn.size, &run.state);
-		}
+		if (insn.predicate || run.predicate)
+			select_predicate(explorer, &run, &insn);
+		if (explorer->is_settling)
+			settle_here(explorer, &run, insn.size);
+		last = run.address;
+		last_mode = run.mode;
 		if (insn.flow != OP_FLOW_NEXT && insn.flow != OP_FLOW_SYSCALL) {
+			/* The cases of an open jump take over its whole state. */
+			run.has_changed |=
+				insn.flow == OP_FLOW_INDIRECT || insn.flow == OP_FLOW_TAIL;
 			run_branch(explorer, &run, &insn);
-			return;
+			break;
 		}
-		if (insn.flow == OP_FLOW_SYSCALL &&
-		    !op_state_syscall(&run.state, explorer->machine) && !run.predicate)
-			return;
-		/* Only while clone's result is untouched does it tell the two threads apart. */
-		if (run.state.thread == OP_THREAD_CLONING && insn.flow != OP_FLOW_SYSCALL &&
-		    (insn.effect_count || insn.clobbers))
-			run.state.thread = OP_THREAD_UNSURE;
-		if (!apply(explorer, &run, &insn, run.address))
-			return;
-		if (insn.flags & OP_INSN_SETS_FLAGS)
-			drop_predicate(&run);
-		run.address += insn.size;
-		run.mode = insn.next_mode;
-		if (*op_marks_at(&explorer->marks, run.address) & OP_MARK_HEAD) {
-			drop_predicate(&run);
-			op_blocks_jump(explorer, &run, run.address, run.mode, &run.state);
-			return;
-		}
+		if (!run_straight(explorer, &run, &insn))
+			break;
 	}
+	op_block(explorer, number)->quiet_size =
+		run.has_changed || run.is_at_head ? 0 : last - start;
+	op_block(explorer, number)->last_mode = last_mode;
 }

@@ -116,22 +116,25 @@ static void align_stack(OpState *state, guint sp, OpValue before)
 /* A store through any other pointer is taken not to hit a saved register. */
 static OpApplied store(OpState *state, const OpMachine *machine, OpValue address, OpValue value)
 {
-	OpApplied applied = value == STALE_LINK ? OP_APPLIED_STALE_SAVE : OP_APPLIED;
+	OpApplied applied = OP_APPLIED_QUIETLY;
 	gint32 offset = number_of(address);
 
-	if (tag_of(address) == TAG_ALIGNED)
+	if (tag_of(address) == TAG_ALIGNED) {
 		store_aligned(state, address, value);
+		applied = OP_APPLIED;
+	}
 	for (guint slot = 0; slot <= OP_SLOT_BASE && tag_of(address) == TAG_STACK; slot++) {
-		if (value != saved_value(slot)) {
-			if (state->slots[slot] == offset)
-				state->slots[slot] = NOWHERE;
-		} else if (state->slots[slot] == NOWHERE && !is_in_callers_frame(machine, offset)) {
+		if (value != saved_value(slot) && state->slots[slot] == offset) {
+			state->slots[slot] = NOWHERE;
+			applied = MAX(applied, OP_APPLIED);
+		} else if (value == saved_value(slot) && state->slots[slot] == NOWHERE &&
+		           !is_in_callers_frame(machine, offset)) {
 			state->slots[slot] = offset;
-			if (slot == OPW_SLOT_RETURN)
-				applied = OP_APPLIED_SAVE;
+			applied = slot == OPW_SLOT_RETURN ? OP_APPLIED_SAVE
+			                                  : MAX(applied, OP_APPLIED);
 		}
 	}
-	return applied;
+	return value == STALE_LINK ? OP_APPLIED_STALE_SAVE : applied;
 }
 
 static OpValue compute(const OpState *state, const OpMachine *machine, const OpEffect *effect)
@@ -189,29 +192,69 @@ gboolean op_state_is_aligned(const OpState *state, const OpMachine *machine)
 	return tag_of(sp) >= TAG_STACK && number_of(sp) % 16 == 0;
 }
 
+/* Whether a rule may depend on `reg` having this value. */
+static inline gboolean matters(const OpState *state, const struct opw_abi *abi, guint reg,
+                               OpValue value)
+{
+	if (value == OP_VALUE_UNKNOWN || tag_of(value) == TAG_CONSTANT)
+		return FALSE;
+	return value == RETURN_ADDRESS || reg == abi->sp || reg == abi->frame_regs[0] ||
+	       reg == abi->frame_regs[1] || tag_of(state->regs[abi->sp]) != TAG_STACK ||
+	       (tag_of(value) == TAG_NAMED && value != STALE_LINK);
+}
+
+void op_state_forget_incidentals(OpState *state, const OpMachine *machine)
+{
+	for (guint reg = 0, count = machine->arch->reg_count; reg < count; reg++) {
+		if (!matters(state, &machine->arch->abi, reg, state->regs[reg]))
+			state->regs[reg] = OP_VALUE_UNKNOWN;
+	}
+}
+
+static inline OpApplied assign(OpState *state, const struct opw_abi *abi, guint reg, OpValue value)
+{
+	OpValue old = state->regs[reg];
+
+	state->regs[reg] = value;
+	return old != value && (matters(state, abi, reg, old) || matters(state, abi, reg, value))
+	               ? OP_APPLIED
+	               : OP_APPLIED_QUIETLY;
+}
+
+static OpApplied apply_effects(OpState *state, const OpMachine *machine, const OpInsn *insn)
+{
+	const struct opw_abi *abi = &machine->arch->abi;
+	OpApplied applied = OP_APPLIED_QUIETLY, one;
+
+	state->regs[OP_REG_TEMP] = OP_VALUE_UNKNOWN;
+	for (const OpEffect *effect = insn->effects; effect < insn->effects + insn->effect_count;
+	     effect++) {
+		if (effect->kind == OP_EFFECT_STORE && effect->source <= OP_REG_TEMP)
+			one = store(state, machine, add(state->regs[effect->source], effect->value),
+			            effect->reg <= OP_REG_TEMP ? state->regs[effect->reg] : 0);
+		else if (effect->kind != OP_EFFECT_STORE && effect->reg <= OP_REG_TEMP)
+			one = assign(state, abi, effect->reg, compute(state, machine, effect));
+		else
+			continue;
+		applied = MAX(applied, one);
+	}
+	for (guint32 left = insn->clobbers; left; left &= left - 1) {
+		one = assign(state, abi, __builtin_ctz(left), OP_VALUE_UNKNOWN);
+		applied = MAX(applied, one);
+	}
+	return applied;
+}
+
 OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn *insn)
 {
 	gboolean grows_up = machine->arch->abi.grows_up;
 	guint sp = machine->arch->abi.sp;
 	OpValue sp_before = state->regs[sp];
-	OpApplied applied = OP_APPLIED;
+	OpApplied applied = apply_effects(state, machine, insn);
 	gint32 depth;
 
-	state->regs[OP_REG_TEMP] = OP_VALUE_UNKNOWN;
-	for (guint i = 0; i < insn->effect_count; i++) {
-		const OpEffect *effect = &insn->effects[i];
-
-		if (effect->kind == OP_EFFECT_STORE && effect->source <= OP_REG_TEMP) {
-			OpApplied stored = store(
-				state, machine, add(state->regs[effect->source], effect->value),
-				effect->reg <= OP_REG_TEMP ? state->regs[effect->reg] : 0);
-
-			applied = MAX(applied, stored);
-		} else if (effect->kind != OP_EFFECT_STORE && effect->reg <= OP_REG_TEMP) {
-			state->regs[effect->reg] = compute(state, machine, effect);
-		}
-	}
-	forget_regs(state, insn->clobbers);
+	if (applied == OP_APPLIED_QUIETLY)
+		return applied;
 	if (insn->clobbers >> sp & 1 && tag_of(sp_before) == TAG_STACK && !grows_up)
 		align_stack(state, sp, sp_before);
 	else if (tag_of(state->regs[sp]) == TAG_STACK)
@@ -241,8 +284,9 @@ void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers)
 		state->thread = OP_THREAD_UNSURE;
 	forget_regs(state, clobbers & ~(1U << abi->sp));
 	/* No frame depends on these, and each change to them would be carried far at a cost. */
-	for (guint reg = 0; reg <= OP_REG_TEMP; reg++) {
-		guint tag = tag_of(state->regs[reg]);
+	state->regs[OP_REG_TEMP] = OP_VALUE_UNKNOWN;
+	for (guint32 left = opw_all_regs(machine->arch) & ~clobbers; left; left &= left - 1) {
+		guint reg = __builtin_ctz(left), tag = tag_of(state->regs[reg]);
 
 		if (tag == TAG_CONSTANT || (tag == TAG_STACK && !keeps_copies && reg != abi->sp &&
 		                            reg != abi->frame_regs[0] && reg != abi->frame_regs[1]))
@@ -290,7 +334,7 @@ static gboolean is_link(OpValue value)
 	return value == RETURN_ADDRESS || value == STALE_LINK || value == RETURN_OR_STALE;
 }
 
-gboolean op_state_merge(OpState *state, const OpState *other)
+gboolean op_state_merge(OpState *state, const OpMachine *machine, const OpState *other)
 {
 	gboolean changed = state->thread != other->thread && state->thread != OP_THREAD_UNSURE;
 
@@ -302,7 +346,7 @@ gboolean op_state_merge(OpState *state, const OpState *other)
 		state->anchor = state->unaligned = OP_VALUE_UNKNOWN;
 		changed = TRUE;
 	}
-	for (guint reg = 0; reg < OP_REG_TEMP; reg++) {
+	for (guint reg = 0, count = machine->arch->reg_count; reg < count; reg++) {
 		OpValue own = state->regs[reg];
 
 		if (own == other->regs[reg] || own == OP_VALUE_UNKNOWN)
@@ -332,6 +376,16 @@ gboolean op_state_has_saved_return(const OpState *state)
 	return state->slots[OPW_SLOT_RETURN] != NOWHERE;
 }
 
+gboolean op_state_has_same_frame(const OpState *state, const OpMachine *machine,
+                                 const OpState *other)
+{
+	guint sp = machine->arch->abi.sp;
+
+	return tag_of(state->regs[sp]) == TAG_STACK && state->regs[sp] == other->regs[sp] &&
+	       state->thread == other->thread && op_state_has_saved_return(state) &&
+	       state->slots[OPW_SLOT_RETURN] == other->slots[OPW_SLOT_RETURN];
+}
+
 gboolean op_state_has_frame_record(const OpState *state, const OpMachine *machine)
 {
 	OpValue pointer = state->regs[machine->arch->abi.frame_regs[0]];
@@ -350,18 +404,6 @@ OpHolds op_state_holds(const OpState *state, guint reg)
 	if (state->regs[reg] == RETURN_OR_STALE)
 		return OP_HOLDS_EITHER;
 	return state->regs[reg] == RETURN_ADDRESS ? OP_HOLDS_RETURN : OP_HOLDS_OTHER;
-}
-
-gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
-                           const OpConvention *convention)
-{
-	if (state->thread != OP_THREAD_CALLED ||
-	    state->regs[machine->arch->abi.sp] != make(TAG_STACK, convention->sp_offset))
-		return FALSE;
-	if (convention->return_reg == OPW_NO_REG)
-		return state->slots[OPW_SLOT_RETURN] ==
-		       convention->sp_offset + convention->return_offset;
-	return state->regs[convention->return_reg] == RETURN_ADDRESS;
 }
 
 gboolean op_state_keeps_frame_regs(const OpState *state, const OpMachine *machine)

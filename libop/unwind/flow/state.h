@@ -34,6 +34,7 @@ typedef struct {
 } OpMachine;
 
 typedef enum {
+	OP_APPLIED_QUIETLY, /* changed nothing that the rule depends on */
 	OP_APPLIED,
 	OP_APPLIED_SAVE,       /* stored the return address in the frame */
 	OP_APPLIED_STALE_SAVE, /* stored the link register as a call left it, which no function does
@@ -63,8 +64,14 @@ gboolean op_state_syscall(OpState *state, const OpMachine *machine);
  * copy, and of the base only `frame_pointer`, if the function has one and it is set up.
  */
 void op_state_allow_for_cases(OpState *state, const OpMachine *machine, guint frame_pointer);
+/* Forgets what instructions may have changed under OP_APPLIED_QUIETLY. */
+void op_state_forget_incidentals(OpState *state, const OpMachine *machine);
 /* Keeps what both know. Returns whether `state` changed. */
-gboolean op_state_merge(OpState *state, const OpState *other);
+gboolean op_state_merge(OpState *state, const OpMachine *machine, const OpState *other);
+
+/* Whether both have the return address saved at the same distance from the stack pointer. */
+gboolean op_state_has_same_frame(const OpState *state, const OpMachine *machine,
+                                 const OpState *other);
 
 /* Finds the stack pointer minus the base. */
 gboolean op_state_depth(const OpState *state, const OpMachine *machine, gint32 *depth);
@@ -74,10 +81,6 @@ gboolean op_state_has_saved_return(const OpState *state);
 /* Whether the first frame register points at its own saved copy, as x86's frame pointer does. */
 gboolean op_state_has_frame_record(const OpState *state, const OpMachine *machine);
 OpHolds op_state_holds(const OpState *state, guint reg);
-/* Whether a function could begin in this state. */
-gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
-                           const OpConvention *convention);
-
 /* Whether the caller's frame registers are still anywhere. */
 gboolean op_state_keeps_frame_regs(const OpState *state, const OpMachine *machine);
 

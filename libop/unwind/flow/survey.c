@@ -14,7 +14,7 @@ static gboolean rules_equal(const void *a, const void *b)
 	return memcmp(a, b, sizeof(struct opw_rule)) == 0;
 }
 
-static guint mark_for(OpSurvey *survey, const struct opw_rule *rule)
+guint op_survey_mark(OpSurvey *survey, const struct opw_rule *rule)
 {
 	guint mark;
 
@@ -27,7 +27,7 @@ static guint mark_for(OpSurvey *survey, const struct opw_rule *rule)
 		return mark;
 	mark = OP_FIRST_RULE + survey->rules->len;
 	if (mark == OP_SETTLED_MODE_1)
-		return OP_FIRST_RULE; /* OPW_RULE_UNKNOWN */
+		return OP_SETTLED_UNKNOWN;
 	g_array_append_vals(survey->rules, rule, 1);
 	g_hash_table_insert(survey->ranks, g_memdup2(rule, sizeof(*rule)), GUINT_TO_POINTER(mark));
 	return mark;
@@ -50,7 +50,7 @@ void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target
 	};
 	op_reader_init(&survey->reader, target, machine->decoder, BUDGET);
 	op_marks_init(&survey->settled, machine->arch->abi.code_align);
-	mark_for(survey, &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN });
+	op_survey_mark(survey, &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN });
 }
 
 void op_survey_clear(OpSurvey *survey)
@@ -74,11 +74,8 @@ const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address)
 	               : &g_array_index(survey->rules, struct opw_rule, mark - OP_FIRST_RULE);
 }
 
-void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule,
-                      guint how)
+void op_survey_settle(OpSurvey *survey, guint64 address, guint size, guint mark)
 {
-	guint mark = mark_for(survey, rule) | how;
-
 	for (guint i = 0; i < size; i += survey->machine.arch->abi.code_align)
 		*op_marks_at(&survey->settled, address + i) = i ? mark | OP_SETTLED_INSIDE : mark;
 }

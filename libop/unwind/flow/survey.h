@@ -11,6 +11,7 @@ enum {
 	OP_UNSETTLED,
 	OP_SETTLED_DATA,
 	OP_FIRST_RULE,
+	OP_SETTLED_UNKNOWN = OP_FIRST_RULE,
 	OP_SETTLED_MODE_1 = 0x2000, /* added for code of that mode */
 	OP_SETTLED_WEAKLY = 0x4000, /* added where a better guess may still overrule this one */
 	OP_SETTLED_INSIDE = 0x8000, /* added to a rule's number after an instruction's first mark */
@@ -47,9 +48,9 @@ void op_survey_clear(OpSurvey *survey);
 
 /* Returns NULL where nothing is settled, and for data. */
 const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address);
-/* `how` may have OP_SETTLED_MODE_1 and OP_SETTLED_WEAKLY. */
-void op_survey_settle(OpSurvey *survey, guint64 address, guint size, const struct opw_rule *rule,
-                      guint how);
+guint op_survey_mark(OpSurvey *survey, const struct opw_rule *rule);
+/* `mark` is a rule's, perhaps with OP_SETTLED_MODE_1 and OP_SETTLED_WEAKLY. */
+void op_survey_settle(OpSurvey *survey, guint64 address, guint size, guint mark);
 void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size);
 
 /* Finds what the decoder's tables say of a frame that has saved its return address. */

@@ -60,13 +60,10 @@ static guint padding_size(OpSweep *sweep, guint64 address)
 static void settle_padding(OpSurvey *survey, guint64 start, guint64 end)
 {
 	const struct opw_rule *next = op_survey_rule(survey, end);
-	struct opw_rule rule;
 
-	if (!next)
-		return;
-	rule = *next;
-	for (; start < end; start += survey->machine.arch->abi.code_align)
-		op_survey_settle(survey, start, 1, &rule, OP_SETTLED_WEAKLY);
+	for (; next && start < end; start += survey->machine.arch->abi.code_align)
+		op_survey_settle(survey, start, 1,
+		                 op_survey_mark(survey, next) | OP_SETTLED_WEAKLY);
 }
 
 /*

@@ -39,3 +39,16 @@ static inline OpValue add(OpValue value, gint64 amount)
 		return amount ? OP_VALUE_UNKNOWN : value;
 	return make(tag_of(value), number_of(value) + amount);
 }
+
+/* Whether a function could begin in this state. */
+static inline gboolean op_state_is_fresh(const OpState *state, const OpMachine *machine,
+                                         const OpConvention *convention)
+{
+	if (state->regs[machine->arch->abi.sp] != convention->sp_offset * 4 + TAG_STACK ||
+	    state->thread != OP_THREAD_CALLED)
+		return FALSE;
+	if (convention->return_reg == OPW_NO_REG)
+		return state->slots[OPW_SLOT_RETURN] ==
+		       convention->sp_offset + convention->return_offset;
+	return state->regs[convention->return_reg] == RETURN_ADDRESS;
+}
