@@ -8,8 +8,9 @@
 #include "libop/unwind/flow/reader.h"
 
 #define MAX_INSNS 4096
-#define MAX_THUNK 20     /* bytes that a retpoline calls across */
-#define MAX_LITERALS 128 /* bytes between two stretches of code that count as one */
+#define MAX_SLOW_INSNS 256 /* where a table has settled the usual cases */
+#define MAX_THUNK 20       /* bytes that a retpoline calls across */
+#define MAX_LITERALS 128   /* bytes between two stretches of code that count as one */
 
 typedef struct {
 	guint64 start;
@@ -53,7 +54,7 @@ static void wait_for(Search *search, guint64 address, guint mode)
 /* Returns FALSE if the instruction may lead anywhere. */
 static gboolean note_targets(Search *search, guint64 address, const OpInsn *insn)
 {
-	OpCases cases = op_cases(&insn->table);
+	OpCases cases;
 	guint64 target;
 
 	switch (insn->flow) {
@@ -65,6 +66,7 @@ static gboolean note_targets(Search *search, guint64 address, const OpInsn *insn
 		wait_for(search, insn->target, insn->target_mode);
 		return TRUE;
 	case OP_FLOW_TABLE:
+		cases = op_cases(&insn->table);
 		while (op_reader_next_case(&search->reader, &cases, &target))
 			wait_for(search, target, insn->target_mode);
 		return TRUE;
@@ -118,27 +120,35 @@ static gboolean follow(Search *search, Place place, guint64 listed_end)
 	return TRUE;
 }
 
+/* Most calls that miss their callee's function have left by one tail call, or for a cold part. */
+static gboolean seems_to_jump_to_goal(const Search *search, const Stretch *function)
+{
+	guint8 buffer[8192];
+	OpBytes code = op_target_read(search->reader.target, function->start, buffer,
+	                              MIN(function->end - function->start, sizeof(buffer)));
+
+	return search->backend->seems_to_jump(code, function->start, search->goal.start,
+	                                      search->goal.end);
+}
+
 static OpCallFit explore(Search *search)
 {
 	for (guint i = 0; i < search->waiting->len; i++) {
 		Place place = g_array_index(search->waiting, Place, i);
 		Stretch listed = { 0 };
 
+		if (holds(&search->goal, place.address))
+			return OP_CALL_LEADS;
 		if (*op_marks_at(&search->seen, place.address))
 			continue;
-		if (search->backend->has_whole_tables &&
+		if (search->backend->seems_to_jump &&
 		    op_target_function(search->reader.target, &op_source_eh_frame, place.address,
 		                       &listed.start, &listed.end))
 			place.address = listed.start;
+		if (listed.end && search->goal.end && seems_to_jump_to_goal(search, &listed))
+			return OP_CALL_LEADS;
 		if (!follow(search, place, listed.end))
 			return OP_CALL_MAY_LEAD;
-		/* The newest jumps may spare reading any other function. */
-		for (guint next = i + 1;
-		     search->goal.end && listed.end && next < search->waiting->len; next++) {
-			if (holds(&search->goal,
-			          g_array_index(search->waiting, Place, next).address))
-				return OP_CALL_LEADS;
-		}
 	}
 	return OP_CALL_STRAYS;
 }
@@ -192,13 +202,14 @@ OpReach op_reach(OpTarget *target, const OpBackend *backend, guint64 callee, gui
 	Stretch code = { pc, pc + 1 };
 	OpCallFit fit;
 
-	if (backend->has_whole_tables &&
+	if (backend->seems_to_jump &&
 	    op_target_function(target, &op_source_eh_frame, pc, &code.start, &code.end))
 		search.goal = code;
 	if (holds(&search.goal, callee))
 		return (OpReach){ OP_CALL_LEADS, code.start, code.end - 1 };
 
-	op_reader_init(&search.reader, target, decoder, MAX_INSNS);
+	op_reader_init(&search.reader, target, decoder,
+	               search.goal.end ? MAX_SLOW_INSNS : MAX_INSNS);
 	op_marks_init(&search.seen, op_target_arch(target)->abi.code_align);
 	search.waiting = g_array_new(FALSE, FALSE, sizeof(Place));
 	search.stretches = g_array_new(FALSE, FALSE, sizeof(Stretch));

@@ -58,8 +58,11 @@ typedef struct {
 	 */
 	gboolean (*follows_call)(OpTarget *target, guint64 address, guint64 *callee);
 	const OpDecoder *(*decoder)(OpTarget *target);
-	gboolean has_whole_tables; /* .eh_frame has nearly every function, and no data lies in them
-	                            */
+	/*
+	 * Optional, where .eh_frame has nearly every function and decoding is slow: whether any
+	 * bytes of `code`, which lies at `address`, read as a jump into [start, end).
+	 */
+	gboolean (*seems_to_jump)(OpBytes code, guint64 address, guint64 start, guint64 end);
 } OpBackend;
 
 const OpBackend *op_backend_for(const struct opw_arch *arch);

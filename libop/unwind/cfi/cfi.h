@@ -11,6 +11,7 @@
 #define OP_CFI_IGNORED (OPW_REGS + 1)
 #define OP_CFI_COLUMNS (OPW_REGS + 2)
 #define OP_CFI_MAX_CIE 1024
+#define OP_CFI_PC_PERIOD 64 /* an expression may use only the pc's remainder by this */
 
 typedef enum {
 	OP_CFI_SAME,

@@ -5,7 +5,6 @@
 
 #define DEPTH 8
 #define MAX_SIZE 64
-#define PAGE_MASK 4095
 
 typedef struct {
 	OpCfiValue value;
@@ -54,7 +53,7 @@ static gboolean fold(guint8 op, Operand *left, const Operand *right)
 {
 	guint64 a = left->value.offset, b = right->value.offset;
 
-	if (left->is_pc && (op != DW_OP_and || b > PAGE_MASK))
+	if (left->is_pc && (op != DW_OP_and || b >= OP_CFI_PC_PERIOD))
 		return FALSE;
 	switch (op) {
 	case DW_OP_and:

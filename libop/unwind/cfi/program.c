@@ -225,6 +225,29 @@ gboolean op_cfi_run_cie(const struct opw_arch *arch, OpBytes instructions, OpCie
 	return TRUE;
 }
 
+/* The rules of a PLT repeat with each entry, so only the first is worked out. */
+static void add_rows_by_pc(Program *program, guint64 start, guint64 end, GArray *spans)
+{
+	g_autoptr(GArray) first = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+	OpCfiRow *row = &program->row;
+	struct opw_rule rule;
+
+	for (guint64 pc = start; pc < end && pc - start < OP_CFI_PC_PERIOD; pc++) {
+		row->cfa.reg = OPW_NO_REG;
+		op_cfi_evaluate(program->arch, row->cfa_by_pc, &pc, &row->cfa);
+		if (op_cfi_rule(program->arch, program->cie, row, &rule))
+			op_spans_add(first, pc, pc + 1, &rule);
+	}
+	for (guint64 shift = 0; shift < end - start; shift += OP_CFI_PC_PERIOD) {
+		for (guint i = 0; i < first->len; i++) {
+			const OpSpan *span = &g_array_index(first, OpSpan, i);
+
+			op_spans_add(spans, span->start + shift, MIN(span->end + shift, end),
+			             &span->rule);
+		}
+	}
+}
+
 static void add_row(Program *program, guint64 start, guint64 end, GArray *spans)
 {
 	OpCfiRow *row = &program->row;
@@ -235,12 +258,7 @@ static void add_row(Program *program, guint64 start, guint64 end, GArray *spans)
 			op_spans_add(spans, start, end, &rule);
 		return;
 	}
-	for (guint64 pc = start; pc < end; pc++) {
-		row->cfa.reg = OPW_NO_REG;
-		op_cfi_evaluate(program->arch, row->cfa_by_pc, &pc, &row->cfa);
-		if (op_cfi_rule(program->arch, program->cie, row, &rule))
-			op_spans_add(spans, pc, pc + 1, &rule);
-	}
+	add_rows_by_pc(program, start, end, spans);
 }
 
 void op_cfi_run_fde(const struct opw_arch *arch, const OpFde *fde, guint64 start, guint64 end,

@@ -227,7 +227,8 @@ void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, con
 
 	guint rank = op_sorted_rank(explorer->landings, ~address);
 
-	if (explorer->is_settling)
+	if (explorer->is_settling ||
+	    op_sorted_has(explorer->survey->stoppers, landing.callee, landing.callee + 1))
 		return;
 	if (op_sorted_has(explorer->dead_ends, address, address + 1)) {
 		if (op_sorted_has(explorer->loose_ends, address, address + 1))
@@ -274,24 +275,6 @@ guint op_blocks_next(OpExplorer *explorer)
 	g_array_set_size(queue, queue->len - 1);
 	op_block(explorer, number)->is_queued = FALSE;
 	return number;
-}
-
-gboolean op_blocks_claim(OpExplorer *explorer, const OpRun *run, guint size)
-{
-	guint step = explorer->machine->arch->abi.code_align;
-	guint16 *first = op_marks_at(&explorer->marks, run->address);
-
-	if (*first == OP_MARK_DATA || *first & OP_MARK_INSIDE)
-		return FALSE;
-	for (guint i = step; i < size; i += step) {
-		guint16 *mark = op_marks_at(&explorer->marks, run->address + i);
-
-		if (*mark && !(*mark & OP_MARK_INSIDE))
-			return FALSE;
-		*mark = run->block | OP_MARK_INSIDE;
-	}
-	*first = run->block | (*first & OP_MARK_HEAD);
-	return TRUE;
 }
 
 void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size)

@@ -38,12 +38,6 @@ typedef struct {
 	OpState state;
 } OpBlock;
 
-/* As a link, says that no function begins in (low, high]. */
-typedef struct {
-	guint64 low;
-	guint64 high;
-} OpRange;
-
 typedef struct {
 	guint64 to; /* the address of a block */
 	guint from;
@@ -72,7 +66,8 @@ struct OpExplorer {
 	gboolean is_settling;
 	gboolean settles_weakly;
 	GArray *data;  /* OpRange: literals and tables among the code */
-	GArray *links; /* OpRange: while settling, the edges that lie within functions */
+	GArray *links; /* OpRange: while settling, jumps within functions, so that none begins in
+	                  (low, high] */
 	guint depth;   /* above 0, the only question is whether a callee can return */
 };
 
@@ -122,8 +117,6 @@ void op_blocks_end_badly(OpExplorer *explorer, const OpRun *run);
 void op_blocks_spread_ends(OpExplorer *explorer);
 /* Takes the call before this landing not to return. With 0, refutes the guess. */
 void op_blocks_blame(OpExplorer *explorer, guint landing);
-/* Returns FALSE if an instruction there would overlap data or another instruction. */
-gboolean op_blocks_claim(OpExplorer *explorer, const OpRun *run, guint size);
 void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size);
 
 /* The run has met something that no path through the function does. */

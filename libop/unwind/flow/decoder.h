@@ -153,6 +153,9 @@ struct OpDecoder {
 	guint32 call_clobbers;       /* the registers that a callee need not preserve */
 	OpConvention conventions[2]; /* the ABI's, then that of the lazy binder if it differs */
 	guint8 convention_count;
+	guint8 mcount_reg;  /* if not 0: a call made with the return address here is one that -pg
+	                       adds */
+	guint8 mcount_pops; /* which takes this many bytes off the stack, and restores the link */
 	OpOddCode odd_code;
 	OpSyscalls syscalls;
 };

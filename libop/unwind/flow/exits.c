@@ -124,7 +124,7 @@ static gboolean strays(const OpExplorer *explorer, const OpRun *run, guint64 tar
 	return run->landing && run->state.thread == OP_THREAD_CALLED &&
 	       explorer->machine->arch->abi.link != OPW_NO_REG &&
 	       (target < explorer->lowest_entry ||
-	        op_starts_next(explorer->survey->starts, MIN(target, run->address) + 1) <
+	        op_survey_next_start(explorer->survey, MIN(target, run->address) + 1) <
 	                MAX(target, run->address));
 }
 
@@ -293,6 +293,20 @@ static void land(OpExplorer *explorer, const OpRun *run, const OpInsn *call, gui
 	}
 }
 
+static void take_mcount_call(OpExplorer *explorer, OpRun *run, const OpInsn *call, guint64 next)
+{
+	const OpMachine *machine = explorer->machine;
+	const struct opw_abi *abi = &machine->arch->abi;
+	OpInsn mcount = { .clobbers = machine->decoder->call_clobbers };
+	OpState after = run->state;
+
+	op_insn_effect(&mcount, OP_EFFECT_ADD, abi->link, machine->decoder->mcount_reg, 0);
+	op_insn_effect(&mcount, OP_EFFECT_ADD, abi->sp, abi->sp, machine->decoder->mcount_pops);
+	op_state_apply(&after, machine, &mcount);
+	op_state_call(&run->state, machine, mcount.clobbers);
+	op_blocks_jump(explorer, run, next, call->next_mode, &after);
+}
+
 static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 next)
 {
 	const OpGuess *guess = &explorer->guess;
@@ -346,12 +360,17 @@ static gboolean is_return(const OpExplorer *explorer, const OpRun *run, const Op
 void op_exits_take(OpExplorer *explorer, OpRun *run, const OpInsn *insn, OpHolds target,
                    guint64 next)
 {
+	guint mcount_reg = explorer->machine->decoder->mcount_reg;
+
 	switch (insn->flow) {
 	case OP_FLOW_JUMP:
 		take_jump(explorer, run, insn);
 		break;
 	case OP_FLOW_CALL:
-		take_call(explorer, run, insn, next);
+		if (mcount_reg && op_state_holds(&run->state, mcount_reg) == OP_HOLDS_RETURN)
+			take_mcount_call(explorer, run, insn, next);
+		else
+			take_call(explorer, run, insn, next);
 		break;
 	case OP_FLOW_TABLE:
 		take_table(explorer, run, insn);

@@ -59,8 +59,10 @@ static gboolean callee_returns(const OpExplorer *explorer, guint64 callee)
 	if (rank < op_sorted_rank(survey->returners, callee * 2 + 2))
 		return g_array_index(survey->returners, guint64, rank) % 2;
 	if (decoder->stub_never_returns &&
-	    decoder->stub_never_returns(survey->target, guess.address))
+	    decoder->stub_never_returns(survey->target, guess.address)) {
+		op_sorted_insert(survey->stoppers, &callee);
 		return FALSE;
+	}
 	if (explorer->depth == MAX_CALLEE_DEPTH)
 		return TRUE;
 	inner = op_explorer_new(survey);
@@ -69,6 +71,8 @@ static gboolean callee_returns(const OpExplorer *explorer, guint64 callee)
 	findings = op_explorer_try(inner, &guess);
 	returns = findings.is_refuted || can_return(&findings) ||
 	          (findings.has_doubts && !findings.switches_stack);
+	if (!returns && !findings.has_doubts)
+		op_sorted_insert(survey->stoppers, &callee);
 	op_sorted_insert(survey->returners, &(guint64){ callee * 2 + returns });
 	return returns;
 }
@@ -176,30 +180,37 @@ gboolean op_explorer_finds_returning_case(OpExplorer *explorer)
 	       (before.address < after.address && case_returns(explorer, &before));
 }
 
+static guint block_at(OpExplorer *explorer, guint64 address)
+{
+	return *op_marks_at(&explorer->marks, address) & OP_MARK_BLOCK;
+}
+
 /* A near tail call has been followed like any jump. Its target is a function of its own. */
 static void find_functions(OpExplorer *explorer, GArray *heads)
 {
+	const OpGuess *guess = &explorer->guess;
+	GArray *links = explorer->links;
+	gboolean is_sorted = FALSE;
 	guint64 covered = 0;
 	guint next = 0;
 
-	op_sorted_sort(explorer->links);
-	for (guint i = 0; i < heads->len; i++) {
+	if (guess->is_certain || op_explorer_is_fresh(explorer, &op_block(explorer, 1)->state))
+		op_survey_divide(explorer->survey, guess->address, TRUE);
+	for (guint i = op_sorted_rank(heads, guess->address + 1); i < heads->len; i++) {
 		guint64 head = g_array_index(heads, guint64, i);
-		const OpBlock *block =
-			op_block(explorer, *op_marks_at(&explorer->marks, head) & OP_MARK_BLOCK);
 
-		for (; next < explorer->links->len &&
-		       g_array_index(explorer->links, OpRange, next).low < head;
-		     next++)
-			covered = MAX(covered, g_array_index(explorer->links, OpRange, next).high);
-		if (head == explorer->guess.address
-		            ? explorer->guess.is_certain ||
-		                      op_explorer_is_fresh(explorer, &block->state)
-		            : covered < head && head > explorer->guess.address &&
-		                      op_explorer_is_fresh(explorer, &block->state))
+		if (!op_explorer_is_fresh(explorer,
+		                          &op_block(explorer, block_at(explorer, head))->state))
+			continue;
+		if (!is_sorted)
+			op_sorted_sort(links);
+		is_sorted = TRUE;
+		for (; next < links->len && g_array_index(links, OpRange, next).low < head; next++)
+			covered = MAX(covered, g_array_index(links, OpRange, next).high);
+		if (covered < head)
 			op_survey_divide(explorer->survey, head, TRUE);
 	}
-	g_array_set_size(explorer->links, 0);
+	g_array_set_size(links, 0);
 }
 
 void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
@@ -215,9 +226,7 @@ void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
 	explorer->is_settling = TRUE;
 	explorer->settles_weakly = is_weak;
 	for (guint i = order->len; i-- > 0;)
-		op_run_block(explorer,
-		             *op_marks_at(&explorer->marks, g_array_index(order, guint64, i)) &
-		                     OP_MARK_BLOCK);
+		op_run_block(explorer, block_at(explorer, g_array_index(order, guint64, i)));
 	explorer->is_settling = FALSE;
 	for (guint i = 0; i < explorer->data->len; i++) {
 		const OpRange *data = &g_array_index(explorer->data, OpRange, i);

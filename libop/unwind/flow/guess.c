@@ -180,12 +180,6 @@ static gboolean returns_from_case(OpSweep *sweep, const OpFindings *findings)
 	       op_explorer_finds_returning_case(sweep->explorer);
 }
 
-static gboolean follows_call(const OpSweep *sweep, guint64 address)
-{
-	return op_backend_for(sweep->survey->machine.arch)
-	        ->follows_call(sweep->survey->target, address, &(guint64){ 0 });
-}
-
 /* CFI may miss an epilogue, but no function begins where it has a frame. */
 static gboolean has_listed_frame(const OpSweep *sweep, guint64 address)
 {
@@ -221,7 +215,8 @@ static gboolean is_likely_function(OpSweep *sweep, guint64 address, guint mode,
 		return TRUE;
 	if (findings->jumps_unframed || findings->falls_through)
 		return sweep->in_step &&
-		       !(findings->falls_through && follows_call(sweep, address)) &&
+		       !(findings->falls_through &&
+		         op_survey_follows_call(sweep->survey, address)) &&
 		       !find_open_jump(sweep, address, 0) && !find_open_jump(sweep, address, 1);
 	return tail_calls_function(sweep, *findings);
 }

@@ -67,7 +67,8 @@ static int compare_keys(const void *a, const void *b)
 
 void op_sorted_sort(GArray *array)
 {
-	g_array_sort(array, compare_keys);
+	if (array->len > 1)
+		g_array_sort(array, compare_keys);
 }
 
 gboolean op_sorted_has(GArray *array, guint64 start, guint64 end)

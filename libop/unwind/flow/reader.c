@@ -10,38 +10,36 @@ void op_reader_init(OpReader *reader, OpTarget *target, const OpDecoder *decoder
 	reader->budget = budget;
 	reader->misalignment = op_target_arch(target)->abi.code_align - 1;
 	reader->window_address = 0;
-	reader->window = op_bytes(NULL, 0, FALSE);
+	reader->whole = 0;
 }
 
-static OpBytes code_at(OpReader *reader, guint64 address)
+static gboolean move_window(OpReader *reader, guint64 address)
 {
-	guint64 skip = address - reader->window_address, low, high;
-	OpBytes code;
+	guint64 low, high;
 
-	if (skip > op_bytes_left(&reader->window) ||
-	    op_bytes_left(&reader->window) - skip < LONGEST_INSN) {
-		if (!op_target_code_range(reader->target, address, &low, &high))
-			return op_bytes(NULL, 0, FALSE);
-		skip = MIN(address - low, sizeof(reader->window_bytes) / 4);
-		reader->window_address = address - skip;
-		reader->window = op_target_read(reader->target, reader->window_address,
-		                                reader->window_bytes, sizeof(reader->window_bytes));
-	}
-	code = reader->window;
-	op_bytes_take(&code, skip);
-	return code;
+	if (!op_target_code_range(reader->target, address, &low, &high))
+		return FALSE;
+	reader->window_address = address - MIN(address - low, sizeof(reader->window_bytes) / 4);
+	reader->window = op_target_read(reader->target, reader->window_address,
+	                                reader->window_bytes, sizeof(reader->window_bytes));
+	reader->whole = MAX(op_bytes_left(&reader->window), LONGEST_INSN) - LONGEST_INSN;
+	return address - reader->window_address < op_bytes_left(&reader->window);
 }
 
 gboolean op_reader_decode(OpReader *reader, guint64 address, guint mode, OpInsn *insn)
 {
-	OpBytes code = code_at(reader, address);
+	OpBytes code;
 
-	memset(insn, 0, offsetof(OpInsn, effects));
+	memset(insn, 0, offsetof(OpInsn, table));
 	insn->next_mode = insn->target_mode = mode;
 	insn->target_reg = OPW_NO_REG;
-	return reader->budget-- > 0 && !(address & reader->misalignment) && op_bytes_left(&code) &&
-	       reader->decoder->decode(reader->target, code, address, mode, insn) && insn->size &&
-	       insn->size <= op_bytes_left(&code);
+	if (reader->budget-- <= 0 || address & reader->misalignment ||
+	    (address - reader->window_address >= reader->whole && !move_window(reader, address)))
+		return FALSE;
+	code = reader->window;
+	code.at += address - reader->window_address;
+	return reader->decoder->decode(reader->target, code, address, mode, insn) &&
+	       insn->size - 1U < op_bytes_left(&code);
 }
 
 static guint64 case_target(const OpReader *reader, const OpCases *cases)

@@ -9,6 +9,7 @@ typedef struct {
 	gint64 budget; /* instructions and table entries that may still be read */
 	guint64 misalignment;
 	guint64 window_address;
+	gsize whole; /* any instruction that begins before this offset ends in the window */
 	OpBytes window;
 	guint8 window_bytes[1024];
 } OpReader;

@@ -302,6 +302,25 @@ static gboolean misreads(const OpExplorer *explorer, const OpRun *run, const OpI
 	        firmly_settled(explorer, run->address + insn->size - 1) >= OP_FIRST_RULE);
 }
 
+/* Returns FALSE if an instruction there would overlap data or another instruction. */
+static gboolean claim(OpExplorer *explorer, const OpRun *run, guint size)
+{
+	guint step = explorer->machine->arch->abi.code_align;
+	guint16 *first = op_marks_at(&explorer->marks, run->address);
+
+	if (*first == OP_MARK_DATA || *first & OP_MARK_INSIDE)
+		return FALSE;
+	for (guint i = step; i < size; i += step) {
+		guint16 *mark = op_marks_at(&explorer->marks, run->address + i);
+
+		if (*mark && !(*mark & OP_MARK_INSIDE))
+			return FALSE;
+		*mark = run->block | OP_MARK_INSIDE;
+	}
+	*first = run->block | (*first & OP_MARK_HEAD);
+	return TRUE;
+}
+
 /* Returns FALSE if the run cannot go on into the instruction, and has dealt with that. */
 static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start, OpInsn *insn)
 {
@@ -313,7 +332,7 @@ static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start,
 	gboolean begins = run->address == *next_start;
 
 	if (run->address >= *next_start)
-		*next_start = op_starts_next(survey->starts, run->address + 1);
+		*next_start = op_survey_next_start(survey, run->address + 1);
 	if (explorer->is_settling && !is_own)
 		return FALSE;
 	if (!op_reader_decode(&survey->reader, run->address, run->mode, insn) ||
@@ -334,7 +353,7 @@ static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start,
 		if (!op_exits_enter_function(explorer, run))
 			return FALSE;
 	}
-	if (op_blocks_claim(explorer, run, insn->size))
+	if (claim(explorer, run, insn->size))
 		return TRUE;
 	op_blocks_contradict(explorer, run);
 	return FALSE;
@@ -395,7 +414,7 @@ void op_run_block(OpExplorer *explorer, guint number)
 
 	if (explorer->is_settling && block->quiet_size)
 		skip_quiet_part(explorer, &run, block);
-	next_start = op_starts_next(explorer->survey->starts, run.address);
+	next_start = op_survey_next_start(explorer->survey, run.address);
 	while (may_enter(explorer, &run, &next_start, &insn)) {
 		if (!(insn.flags & OP_INSN_PADDING))
 			run.just_landed = run.is_at_head = FALSE;

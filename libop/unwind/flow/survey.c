@@ -40,12 +40,14 @@ void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target
 		.machine = *machine,
 		.target = target,
 		.starts = starts,
+		.startless = { G_MAXUINT64, G_MAXUINT64 },
 		.rules = g_array_new(FALSE, FALSE, sizeof(struct opw_rule)),
 		.ranks = g_hash_table_new_full(hash_rule, rules_equal, g_free, NULL),
 		.open_jumps = g_array_new(FALSE, FALSE, sizeof(OpOpenJump)),
 		.prologues = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.callees = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.functions = g_array_new(FALSE, FALSE, sizeof(guint64)),
+		.stoppers = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.returners = g_array_new(FALSE, FALSE, sizeof(guint64)),
 	};
 	op_reader_init(&survey->reader, target, machine->decoder, BUDGET);
@@ -62,6 +64,7 @@ void op_survey_clear(OpSurvey *survey)
 	g_array_unref(survey->prologues);
 	g_array_unref(survey->callees);
 	g_array_unref(survey->functions);
+	g_array_unref(survey->stoppers);
 	g_array_unref(survey->returners);
 }
 
@@ -88,6 +91,13 @@ void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size)
 		if (*mark == OP_UNSETTLED)
 			*mark = OP_SETTLED_DATA;
 	}
+}
+
+gboolean op_survey_follows_call(const OpSurvey *survey, guint64 address)
+{
+	guint64 callee = 0;
+
+	return op_backend_for(survey->machine.arch)->follows_call(survey->target, address, &callee);
 }
 
 gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule)

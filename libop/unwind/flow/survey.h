@@ -17,6 +17,11 @@ enum {
 	OP_SETTLED_INSIDE = 0x8000, /* added to a rule's number after an instruction's first mark */
 };
 
+typedef struct {
+	guint64 low;
+	guint64 high;
+} OpRange;
+
 /* A jump, made with a frame, to places that the code does not tell. */
 typedef struct {
 	guint64 address;
@@ -28,6 +33,7 @@ typedef struct {
 	OpMachine machine;
 	OpTarget *target;
 	const OpStarts *starts;
+	OpRange startless; /* of the last search: `high` is the first start from `low` on */
 	OpReader reader;
 
 	OpMarks settled;
@@ -39,12 +45,23 @@ typedef struct {
 	GArray *callees;    /* guint64, ascending: the targets of calls, plus their modes */
 
 	GArray *functions; /* guint64, ascending: starts times two, plus one where sense runs out */
+	GArray *stoppers;  /* guint64, ascending: callees that certainly do not return */
 	GArray *returners; /* guint64, ascending: callees, times two, plus one if they can return */
 } OpSurvey;
 
 void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target,
                     const OpStarts *starts);
 void op_survey_clear(OpSurvey *survey);
+
+/* op_starts_next(), which is asked about the same function again and again. */
+static inline guint64 op_survey_next_start(OpSurvey *survey, guint64 address)
+{
+	OpRange *known = &survey->startless;
+
+	if (address < known->low || address > known->high)
+		*known = (OpRange){ address, op_starts_next(survey->starts, address) };
+	return known->high;
+}
 
 /* Returns NULL where nothing is settled, and for data. */
 const struct opw_rule *op_survey_rule(OpSurvey *survey, guint64 address);
@@ -53,6 +70,7 @@ guint op_survey_mark(OpSurvey *survey, const struct opw_rule *rule);
 void op_survey_settle(OpSurvey *survey, guint64 address, guint size, guint mark);
 void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size);
 
+gboolean op_survey_follows_call(const OpSurvey *survey, guint64 address);
 /* Finds what the decoder's tables say of a frame that has saved its return address. */
 gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule);
 

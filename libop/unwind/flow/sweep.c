@@ -92,6 +92,22 @@ static gboolean is_done(const OpSweep *sweep, guint64 address, guint64 padding)
 	       op_sorted_has(sweep->survey->functions, 2 * sweep->end, 2 * address + 2);
 }
 
+static gboolean is_firm(guint mark)
+{
+	return mark >= OP_FIRST_RULE && !(mark & OP_SETTLED_WEAKLY);
+}
+
+/* Goes a step at a time only past the page, where any step may be the last. */
+static guint64 pass_settled(const OpSweep *sweep, guint64 address)
+{
+	guint step = sweep->survey->machine.arch->abi.code_align;
+
+	do
+		address = (address + step) & -(guint64)step;
+	while (address < sweep->end && is_firm(*op_marks_at(&sweep->survey->settled, address)));
+	return address;
+}
+
 /* Returns where it stopped. */
 static guint64 sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 {
@@ -102,10 +118,15 @@ static guint64 sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 	while (address < section_end && survey->reader.budget > 0 &&
 	       !is_done(sweep, address, padding)) {
 		guint settled = *op_marks_at(&survey->settled, address), size;
-		OpStartKind kind = settled >= OP_FIRST_RULE && !(settled & OP_SETTLED_WEAKLY)
-		                           ? OP_START_NONE
-		                           : op_starts_kind(survey->starts, address);
+		OpStartKind kind = OP_START_NONE;
 
+		if (is_firm(settled) && padding == address) {
+			sweep->in_step = TRUE;
+			padding = address = pass_settled(sweep, address);
+			continue;
+		}
+		if (!is_firm(settled) && op_survey_next_start(survey, address) == address)
+			kind = op_starts_kind(survey->starts, address);
 		if (kind == OP_START_UNSUPPORTED) {
 			padding = address =
 				MAX(op_starts_next(survey->starts, address + 1), address + 1);
@@ -132,11 +153,11 @@ static guint64 sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 	return MIN(padding, section_end);
 }
 
-guint64 op_sweep(OpSurvey *survey, guint64 start, guint64 end, guint64 section_start,
-                 guint64 section_end)
+OpRange op_sweep(OpSurvey *survey, OpRange wanted, OpRange section)
 {
 	g_autoptr(OpExplorer) explorer = op_explorer_new(survey);
-	OpSweep sweep = { survey, explorer, survey->machine.decoder, .end = end, .in_step = TRUE };
+	OpSweep sweep = { survey, explorer, survey->machine.decoder, .end = wanted.high,
+		          .in_step = TRUE };
 	guint64 stop;
 
 	if (!op_target_entry(survey->target, &sweep.thread_entry))
@@ -145,7 +166,9 @@ guint64 op_sweep(OpSurvey *survey, guint64 start, guint64 end, guint64 section_s
 	/* Until a function shows better, code is taken to be like that at the entry. */
 	sweep.mode = op_image_header(op_target_image(survey->target))->e_entry %
 	             op_sweep_mode_count(&sweep);
-	sweep.start = find_anchor(&sweep, start, section_start);
-	stop = sweep_up(&sweep, sweep.start, section_end);
-	return survey->reader.budget > 0 ? MAX(end, stop) : end;
+	sweep.start = find_anchor(&sweep, wanted.low, section.low);
+	stop = sweep_up(&sweep, sweep.start, section.high);
+	if (survey->reader.budget <= 0)
+		return wanted;
+	return (OpRange){ MIN(sweep.start + OP_LEAD_IN, wanted.low), MAX(wanted.high, stop) };
 }

@@ -4,8 +4,7 @@
 #include "libop/unwind/flow/survey.h"
 
 /*
- * Settles what it can of [start, end), which lies in the section [section_start, section_end).
- * Returns how far it went: past `end`, if a function reaches beyond.
+ * Settles what it can of `wanted`, which lies in `section`. Returns what it has covered: more, if a
+ * function reaches beyond.
  */
-guint64 op_sweep(OpSurvey *survey, guint64 start, guint64 end, guint64 section_start,
-                 guint64 section_end);
+OpRange op_sweep(OpSurvey *survey, OpRange wanted, OpRange section);

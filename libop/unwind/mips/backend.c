@@ -40,23 +40,26 @@ static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 static const OpRuleSource *const tables[] = { &op_source_eh_frame, &op_source_debug_frame,
 	                                      &op_source_pdr, NULL };
 
-#define DECODER(...)                                                                               \
-	{                                                                                          \
-		.decode = op_mips_decode, .list_starts = op_pdr_list_starts, .tables = tables,     \
-		.call_clobbers = 0x0f00fffe, .conventions = { { 0, MIPS_RA }, { 0, MIPS_T7 } },    \
-		.convention_count = 2, .odd_code = OP_ODD_IS_UNSUPPORTED, .syscalls = {            \
-			MIPS_V0,                                                                   \
-			MIPS_A1,                                                                   \
-			.result_reg = MIPS_V0,                                                     \
-			__VA_ARGS__                                                                \
-		}                                                                                  \
-	}
+#define EITHER_ABI                                                                                 \
+	.decode = op_mips_decode, .list_starts = op_pdr_list_starts, .tables = tables,             \
+	.call_clobbers = 0x0f00fffe, .conventions = { { 0, MIPS_RA }, { 0, MIPS_T7 } },            \
+	.convention_count = 2, .mcount_reg = MIPS_AT, .odd_code = OP_ODD_IS_UNSUPPORTED
+
+static const OpDecoder o32 = {
+	EITHER_ABI,
+	.mcount_pops = 8,
+	.syscalls = { MIPS_V0, MIPS_A1, .clone = 4120, .clone3 = 4435, .exit = 4001,
+	              .result_reg = MIPS_V0 },
+};
+
+static const OpDecoder n64 = {
+	EITHER_ABI,
+	.syscalls = { MIPS_V0, MIPS_A1, .clone = 5055, .clone3 = 5435, .exit = 5058,
+	              .result_reg = MIPS_V0 },
+};
 
 static const OpDecoder *find_decoder(OpTarget *target)
 {
-	static const OpDecoder o32 = DECODER(.clone = 4120, .clone3 = 4435, .exit = 4001);
-	static const OpDecoder n64 = DECODER(.clone = 5055, .clone3 = 5435, .exit = 5058);
-
 	return op_target_arch(target)->abi.word_size == 4 ? &o32 : &n64;
 }
 

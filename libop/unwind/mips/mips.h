@@ -4,6 +4,7 @@
 #include "libop/unwind/flow/decoder.h"
 
 enum {
+	MIPS_AT = 1,
 	MIPS_V0 = 2,
 	MIPS_A1 = 5,
 	MIPS_T7 = 15,

@@ -47,6 +47,18 @@ static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 	return TRUE;
 }
 
+static gboolean seems_to_jump(OpBytes code, guint64 address, guint64 start, guint64 end)
+{
+	for (const guint8 *at = code.at; code.end - at >= 5; at++) {
+		OpBytes distance = op_bytes(at + 1, 4, FALSE);
+
+		if ((*at == 0xe9 || (*at >> 4 == 8 && at > code.at && at[-1] == 0x0f)) &&
+		    address + (at + 5 - code.at) + op_bytes_int(&distance, 4) - start < end - start)
+			return TRUE;
+	}
+	return FALSE;
+}
+
 static void late_trampoline_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
                                   guint64 end, GArray *spans)
 {
@@ -67,7 +79,7 @@ const OpBackend op_backend_x86_64 = {
 	.sources = sources,
 	.follows_call = follows_call,
 	.decoder = op_x86_decoder,
-	.has_whole_tables = TRUE,
+	.seems_to_jump = seems_to_jump,
 	.trampolines =
 		(const OpTrampoline[]){
 			/* mov $15, %rax or %eax; syscall */
@@ -81,7 +93,7 @@ const OpBackend op_backend_i386 = {
 	.sources = sources,
 	.follows_call = follows_call,
 	.decoder = op_x86_decoder,
-	.has_whole_tables = TRUE,
+	.seems_to_jump = seems_to_jump,
 	.trampolines =
 		(const OpTrampoline[]){
 			/* pop %eax; mov $119, %eax; int $0x80 */
