@@ -7,6 +7,29 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+GPtrArray *op_lines_split(char *text, gsize size)
+{
+	GPtrArray *lines = g_ptr_array_new();
+	char *start =
+		text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+	char *end = text + size;
+
+	for (char *at = start; at < end; at++) {
+		if (*at != '\n' && *at != '\r')
+			continue;
+
+		gboolean is_pair = at[0] == '\r' && at[1] == '\n';
+
+		*at = '\0';
+		at += is_pair;
+		g_ptr_array_add(lines, start);
+		start = at + 1;
+	}
+	if (start < end)
+		g_ptr_array_add(lines, start);
+	return lines;
+}
+
 static char *read_text(const char *path, gsize max_bytes, GError **error)
 {
 	g_autofree char *text = NULL;
@@ -35,15 +58,9 @@ GStrv op_lines_read(const char *path, gsize max_bytes, GError **error)
 
 	if (!text)
 		return NULL;
-	char *rest = text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+	g_autoptr(GPtrArray) starts = op_lines_split(text, strlen(text));
 
-	while (*rest) {
-		char *line = rest;
-		char *end = line + strcspn(line, "\r\n");
-
-		rest = end + (end[0] == '\r' && end[1] == '\n' ? 2 : end[0] != '\0');
-		*end = '\0';
-		g_strv_builder_add(lines, g_strstrip(line));
-	}
+	for (guint i = 0; i < starts->len; i++)
+		g_strv_builder_add(lines, g_strstrip(starts->pdata[i]));
 	return g_strv_builder_end(lines);
 }

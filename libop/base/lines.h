@@ -4,7 +4,13 @@
 #include <glib.h>
 
 /*
- * Returns the lines of a regular file, however they end, without a byte order mark and without
- * the blanks around them. A file of more than `max_bytes` is refused unread.
+ * Ends each line in place, at LF, CR LF or a lone CR, and returns their starts. A byte order mark
+ * is left out. A NUL must follow the text.
+ */
+GPtrArray *op_lines_split(char *text, gsize size);
+
+/*
+ * The same for a regular file, also without the blanks around each line. A file of more than
+ * `max_bytes` is refused unread.
  */
 GStrv op_lines_read(const char *path, gsize max_bytes, GError **error);

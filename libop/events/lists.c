@@ -7,6 +7,7 @@
 #include "libop/events/files.h"
 
 #define BLANKS " \t"
+#define NO_BREAK_SPACE "\xc2\xa0"
 #define MAX_INCLUDES 64
 
 typedef struct {
@@ -218,6 +219,14 @@ static gboolean parse_mask(Parser *parser, char *line, GError **error)
 	               values[KIND]);
 }
 
+/* Lines that were copied from a manual may have them. */
+static char *blank_no_break_spaces(char *line)
+{
+	for (char *at = line; (at = strstr(at, NO_BREAK_SPACE));)
+		at[0] = at[1] = ' ';
+	return g_strstrip(line);
+}
+
 static gboolean parse_file(Parser *parser, const char *type, const char *name, LineParser parse,
                            GError **error)
 {
@@ -230,7 +239,7 @@ static gboolean parse_file(Parser *parser, const char *type, const char *name, L
 	g_auto(GStrv) lines = op_lines_read(path, OP_MAX_EVENT_FILE_BYTES, error);
 
 	for (guint i = 0; lines && lines[i]; i++) {
-		char *line = lines[i];
+		char *line = blank_no_break_spaces(lines[i]);
 
 		if (!*line || *line == '#')
 			continue;

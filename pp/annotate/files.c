@@ -5,10 +5,10 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
+#include "libop/base/lines.h"
 #include "pp/annotate/annotate.h"
 
 #define MAX_SOURCE_SIZE (256 << 20)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static gboolean matches_any(GStrv patterns, const char *path)
 {
@@ -29,29 +29,6 @@ gboolean op_source_is_wanted(const OpAnnotation *annotation, const char *path)
 	       !matches_any(options->exclude_files, path);
 }
 
-/* Ends each line in place. Compilers take LF, CR LF and a lone CR alike. */
-static GPtrArray *split_lines(char *contents, gsize size)
-{
-	GPtrArray *lines = g_ptr_array_new();
-	char *start = contents + (g_str_has_prefix(contents, BYTE_ORDER_MARK) ? 3 : 0);
-	char *end = contents + size;
-
-	for (char *at = start; at < end; at++) {
-		if (*at != '\n' && *at != '\r')
-			continue;
-
-		gboolean is_pair = at[0] == '\r' && at[1] == '\n';
-
-		*at = '\0';
-		at += is_pair;
-		g_ptr_array_add(lines, start);
-		start = at + 1;
-	}
-	if (start < end)
-		g_ptr_array_add(lines, start);
-	return lines;
-}
-
 static OpSourceFile *try_file(const OpAnnotation *annotation, const char *root, const char *path)
 {
 	g_auto(OpFd) fd = op_open_regular_in(root, path, NULL);
@@ -68,7 +45,7 @@ static OpSourceFile *try_file(const OpAnnotation *annotation, const char *root, 
 
 	ssize_t size = read(fd, file->contents, status.st_size);
 
-	file->lines = split_lines(file->contents, MAX(size, 0));
+	file->lines = op_lines_split(file->contents, MAX(size, 0));
 	if (recorded &&
 	    (guint64)status.st_mtim.tv_sec * 1000000000 + status.st_mtim.tv_nsec > recorded)
 		op_cli_warn("%s is newer than the samples, so its lines may have moved.",

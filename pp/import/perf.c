@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "libop/base/arch.h"
+#include "libop/base/cli.h"
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
 #include "libop/events/cpu.h"
@@ -195,6 +196,10 @@ static void read_perf_map(Importer *importer, OpProcess *process)
 	     status.st_uid != op_owner_invoker().uid))
 		return;
 	g_autofree char *text = op_import_read_file(fd, path, MAX_PERF_MAP_BYTES, &size, NULL);
+	if (text && size && text[size - 1] != '\n')
+		op_cli_warn("%s does not end in a line feed, so its last line may be cut short and "
+		            "is ignored.",
+		            path);
 	if (text)
 		op_jit_log_read_map(op_jit_log(op_jit_of(process, importer->writer, FALSE)),
 		                    op_bytes(text, size, FALSE), 0, G_MAXUINT64);

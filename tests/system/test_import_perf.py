@@ -140,6 +140,13 @@ class MadeUp(opwalk.Case):
         self.import_bytes(file.as_file())
         self.assertEqual([stack[-1] for stack in self.folded()], ["f"])
 
+    def test_an_unfinished_line_of_a_map_gives_no_name(self):
+        file = self.generated()
+        file.sample(7, 100, [0x1010])
+        (self.dir / "tmp/perf-7.map").write_text("1000 100 half_a_na")
+        self.assertIn("does not end in a line feed", self.import_bytes(file.as_file()))
+        self.assertNotIn("half", str(self.folded()))
+
     def test_inputs_add_up_and_no_session_is_lost(self):
         file = self.generated()
         file.sample(7, 100, [0x1010])

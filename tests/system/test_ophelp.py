@@ -87,7 +87,7 @@ class Ophelp(opwalk.Case):
         clean = self.ask(self.make_cpu())
         for edit in (lambda text: text.replace("\n", "\r\n"), lambda text: text.replace("\t", "    "),
                      lambda text: text.replace("\n", " \n\n"), lambda text: "\ufeff" + text.rstrip(),
-                     lambda text: text.replace("name:", "Name: ")):
+                     lambda text: text.replace("name:", "Name: "), lambda text: text.replace(" name:", "\xa0name:")):
             self.assertEqual(self.ask(self.make_cpu(edit(EVENTS), edit(MASKS))), clean)
         self.make_cpu(name="test/base")
         twice = "include:test/base\ninclude:test/cpu\n"
