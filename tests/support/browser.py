@@ -1,5 +1,4 @@
 """Headless Chromium on local files, driven through a pair of pipes with its DevTools protocol."""
-import base64
 import json
 import os
 import shutil
@@ -118,6 +117,3 @@ class Browser:
                 self.call("Input.dispatchKeyEvent", type=kind, key=key, text=text,
                           windowsVirtualKeyCode=KEY_CODES.get(key, 0))
         self.evaluate(SETTLED)
-
-    def screenshot(self, path):
-        path.write_bytes(base64.b64decode(self.call("Page.captureScreenshot")["data"]))

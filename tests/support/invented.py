@@ -1,12 +1,17 @@
 """Sessions of made-up samples at chosen addresses, and what the reports then call them."""
 import collections
 import gzip
+import itertools
 import re
+import shutil
 import subprocess
 
+import made_up
 import opwalk
 
 FILE, KERNEL, MODULE, ANON = range(4)
+START = 4 * 10**18  # later than any source file
+PERIOD = 10**6
 Frame = collections.namedtuple("Frame", "function file line")
 
 
@@ -73,13 +78,24 @@ def pprof_places(path):
 
 class Case(opwalk.Case):
     def invent(self, *lines):
-        """Replaces the session. See invent-session.c for the lines."""
-        def field(value):
-            raw = str(value).encode(errors="surrogateescape")
-            return "".join(chr(b) if 32 <= b < 127 and b != 92 else f"\\{b:03o}" for b in raw)
+        """Replaces the session. The lines are:
 
-        script = "".join("\t".join(map(field, line)) + "\n" for line in lines)
-        self.run_tool(opwalk.BUILD / "tests/support/invent-session", "oprofile_data", input=script)
+        ("image", KIND, PATH, FILE)                      FILE gives the identity, and may be empty
+        ("name", IMAGE, OFFSET, SIZE, TEXT)              IMAGE counts the image lines from 0
+        ("sample", COUNT, EVENT, COMM, "IMAGE:OFFSET"...)  the sampled frame first; image 0 is the program
+        """
+        numbers = itertools.count()
+        script = [("run", "invented", "invented samples", 0, START, "TIMER", PERIOD, 0, 1, "PAGE_FAULTS", PERIOD, 0, 0)]
+        for command, *fields in lines:
+            if command == "image":
+                fields.insert(0, next(numbers))
+            elif command == "sample":
+                count, event, comm, *frames = fields
+                fields = [100, 101, comm, 0, START, PERIOD, count, 0, event, 0, made_up.ENTRY,
+                          *(int(part, 0) for frame in reversed(frames) for part in frame.split(":"))]
+            script.append((command, *fields))
+        shutil.rmtree(self.dir / "oprofile_data/samples/current", ignore_errors=True)
+        made_up.write(self, [*script, ("flush",)])
 
     def sample_at(self, file, addresses, path=None):
         """One sample at each address of `file`, which the session knows as `path`."""

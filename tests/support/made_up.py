@@ -19,6 +19,12 @@ def escape(field):
     return "".join(chr(byte) if 32 < byte < 127 and byte != 92 else f"\\{byte:03o}" for byte in raw)
 
 
+def write(case, lines, directory="oprofile_data", name="current"):
+    """See tests/tools/make-session.c for the lines."""
+    case.run_tool(opwalk.BUILD / "tests/tools/make-session", directory, name,
+                  input="".join("\t".join(map(escape, line)) + "\n" for line in lines))
+
+
 class Run:
     """One run of a recorder. Its functions' names are recorded too, after all its samples."""
 
@@ -58,18 +64,13 @@ class Run:
     def save(self, case, name="current", directory="oprofile_data"):
         names = [("name", image, self.offsets[image, function], FUNCTION_SIZE, function)
                  for image, function in sorted(self.functions)]
-        lines = [*self.lines, ("flush",), *names, ("flush",)]
-        case.run_tool(opwalk.BUILD / "tests/tools/make-session", directory, name,
-                      input="".join("\t".join(map(escape, line)) + "\n" for line in lines))
+        write(case, [*self.lines, ("flush",), *names, ("flush",)], directory, name)
 
 
 class Case(opwalk.Case):
     def setUp(self):
         super().setUp()
         self.env["TZ"] = "UTC"
-
-    def report(self, *argv):
-        return self.run_tool("opreport", *argv).stdout
 
     def rows(self, *argv):
         """The lines of a table without its headings, split into words."""

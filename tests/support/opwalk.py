@@ -1,6 +1,7 @@
 """What the system tests share: the built tools, a scratch folder and readers for reports."""
 import os
 import pathlib
+import shutil
 import subprocess
 import tempfile
 import unittest
@@ -43,14 +44,22 @@ class Case(unittest.TestCase):
                       "-o", program)
         return program
 
+    def need(self, *programs):
+        for program in programs:
+            if not shutil.which(program):
+                self.skipTest(f"{program} is not installed")
+
+    def report(self, *argv):
+        return self.run_tool("opreport", *argv).stdout
+
     def folded(self, *argv):
         """Returns {(program, outermost, ..., sampled): count}."""
-        lines = self.run_tool("opreport", "--format=folded", *argv).stdout.splitlines()
+        lines = self.report("--format=folded", *argv).splitlines()
         rows = (line.rsplit(" ", 1) for line in lines)
         return {tuple(stack.split(";")): int(count) for stack, count in rows}
 
     def health(self, *argv):
-        lines = self.run_tool("opreport", "--health", *argv).stdout.splitlines()
+        lines = self.report("--health", *argv).splitlines()
         rows = (line.split(": ", 1) for line in lines)
         return {key: int(value) if value.isdigit() else value for key, value in rows}
 

@@ -2,7 +2,6 @@
 import random
 import re
 import resource
-import shutil
 
 import opwalk
 
@@ -23,11 +22,6 @@ def allow_cores():
 
 class Cores(opwalk.Case):
     source = "dump-core.c"
-
-    def need(self, *tools):
-        for tool in tools:
-            if not shutil.which(tool):
-                self.skipTest(f"{tool} is not installed")
 
     def build(self, *flags, compiler="gcc"):
         self.need(compiler)

@@ -25,9 +25,6 @@ class OProfile(opwalk.Case):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(data)
 
-    def report(self, *argv):
-        return self.run_tool("opreport", *argv).stdout
-
     def test_reports_match_oprofiles_own(self):
         self.run_tool("opimport", "--root=.", "src/oprofile_data")
         (self.dir / "src/demo").unlink()

@@ -97,8 +97,7 @@ class MadeUp(opwalk.Case):
         return file
 
     def test_big_endian_mips_snapshot(self):
-        if not shutil.which("mips-linux-gnu-gcc"):
-            self.skipTest("mips-linux-gnu-gcc is not installed")
+        self.need("mips-linux-gnu-gcc")
         program = self.compile("bare-split.c", "-nostdlib", "-static", "-fno-pic", "-mno-abicalls",
                                "-Wl,-emain", compiler="mips-linux-gnu-gcc")
         code = self.run_tool("mips-linux-gnu-objdump", "-d", program).stdout

@@ -2,7 +2,6 @@
 import os
 import pathlib
 import platform
-import shutil
 import unittest
 
 import opwalk
@@ -73,10 +72,6 @@ class Jit(recording.Case):
                 script = f"echo $$; map=/tmp/perf-$$.map; {plant}; exec setarch -R {program} anonymous"
                 self.remove_map(self.run_tool("operf", "-F", "4000", "sh", "-c", script).stdout.split()[0])
                 self.assertEqual(samples(self.folded(), "planted") > 0, name == "own")
-
-    def need(self, program):
-        if not shutil.which(program):
-            self.skipTest(f"{program} is not installed")
 
     def assert_through(self, stacks, native, *generated):
         """Most samples pass from native code through these functions, and none is misplaced."""

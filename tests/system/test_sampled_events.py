@@ -1,6 +1,5 @@
 """Events other than CPU time, recorded with their stacks."""
 import re
-import shutil
 import time
 
 import opwalk
@@ -90,8 +89,7 @@ class Events(recording.Case):
         self.each_capture(check)
 
     def test_another_counter_sees_the_same_counts(self):
-        if not shutil.which("perf"):
-            self.skipTest("perf is not installed")
+        self.need("perf")
         event = "tracepoint=syscalls/sys_enter_getppid"
         output = self.run_tool("operf", "-e", f"{event},PAGE_FAULTS", "ocount", "-b", "-e", event, self.program, "ask").stdout
         self.assertRegex(output, r"getppid[^,]*,400,")

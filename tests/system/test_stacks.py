@@ -1,7 +1,6 @@
 """Stacks of the kinds that profilers get wrong, through the real kernel, on both capture paths."""
 import collections
 import platform
-import shutil
 import unittest
 
 import opwalk
@@ -190,10 +189,6 @@ class Situations(StackCase):
 
 
 class Languages(StackCase):
-    def need(self, compiler):
-        if not shutil.which(compiler):
-            self.skipTest(f"{compiler} is not installed")
-
     def test_stripped_go(self):
         self.need("go")
         self.run_tool("go", "build", "-ldflags=-s -w", "-o", "stacks", opwalk.PROGRAMS / "stacks.go",

@@ -7,6 +7,7 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
+#include "libop/image/image.h"
 #include "libop/samples/session.h"
 #include "libop/samples/writer.h"
 
@@ -15,7 +16,8 @@ typedef struct {
 	OpWriter *writer;
 	int directory;
 	GStringChunk *strings;
-	char **fields; /* those of the line that are still to be read */
+	GHashTable *images; /* OpImageInfo, by what the script calls it; others go by their paths */
+	char **fields;      /* those of the line that are still to be read */
 } Script;
 
 static const char *take_text(Script *script)
@@ -38,7 +40,21 @@ static guint32 take_image(Script *script)
 	OpImageInfo image = { g_str_equal(path, "kallsyms") ? OP_IMAGE_KERNEL : OP_IMAGE_FILE,
 		              .path = path };
 
-	return op_writer_image(script->writer, &image);
+	return op_writer_image(script->writer, g_hash_table_lookup(script->images, path) ?: &image);
+}
+
+/* The last field names the file that gives the identity, and may be empty. */
+static void read_image(Script *script)
+{
+	OpImageInfo *image = g_new0(OpImageInfo, 1);
+
+	g_hash_table_insert(script->images, (char *)take_text(script), image);
+	image->kind = take_number(script);
+	image->path = take_text(script);
+	g_autoptr(OpImage) file = op_image_open(take_text(script), NULL);
+
+	if (file)
+		image->identity = *op_image_identity(file);
 }
 
 static void read_run(Script *script)
@@ -135,6 +151,8 @@ static gboolean obey(Script *script, GError **error)
 	}
 	if (g_str_equal(command, "sample"))
 		read_sample(script);
+	else if (g_str_equal(command, "image"))
+		read_image(script);
 	else if (g_str_equal(command, "name"))
 		read_name(script);
 	else if (g_str_equal(command, "tally"))
@@ -148,6 +166,7 @@ int main(int argc, char **argv)
 {
 	g_autoptr(GError) error = NULL;
 	g_autoptr(GStringChunk) strings = g_string_chunk_new(4096);
+	g_autoptr(GHashTable) images = g_hash_table_new_full(g_str_hash, g_str_equal, NULL, g_free);
 	g_autofree char *line = NULL;
 	size_t size = 0;
 
@@ -156,9 +175,9 @@ int main(int argc, char **argv)
 
 	g_autoptr(OpSession) session = op_session_open(argv[1], OP_SESSION_CREATE, &error);
 	g_auto(OpFd) directory = session ? op_session_open_samples(session, argv[2], &error) : -1;
-	Script script = { .directory = directory, .strings = strings };
+	Script script = { .directory = directory, .strings = strings, .images = images };
 	while (!error && getline(&line, &size, stdin) > 0) {
-		g_auto(GStrv) fields = g_strsplit(g_strchomp(line), "\t", -1);
+		g_auto(GStrv) fields = g_strsplit(g_strdelimit(line, "\n", '\0'), "\t", -1);
 
 		script.fields = fields;
 		obey(&script, &error);
