@@ -259,13 +259,6 @@ static gboolean is_unchanged(const File *file)
 	       op_nanoseconds(status.st_ctim) == op_nanoseconds(file->status.st_ctim);
 }
 
-static gboolean is_memory(const char *path)
-{
-	return *path != '/' || g_str_has_prefix(path, "//anon") ||
-	       g_str_has_prefix(path, "/dev/zero") || g_str_has_prefix(path, "/SYSV") ||
-	       g_str_has_prefix(path, "/anon_hugepage");
-}
-
 /* The kernel hands out the lowest free descriptor, so a high one means that few are left. */
 static gboolean can_spare(int fd, gboolean has_many)
 {
@@ -281,7 +274,7 @@ OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint
 	if (g_strv_contains((const char *[]){ "[vdso]", "[sigpage]", "[vectors]", NULL },
 	                    map->path))
 		return open_kernels_code(files, tid, map);
-	if (is_memory(map->path))
+	if (op_map_is_memory(map))
 		return NULL;
 	g_autofree char *path = g_strndup(
 		map->path,

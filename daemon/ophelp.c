@@ -4,7 +4,6 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
-#include "libop/base/text.h"
 #include "libop/events/files.h"
 #include "libop/events/host.h"
 #include "libop/events/listing.h"
@@ -53,13 +52,6 @@ static const OpCommand command = {
 	.options = options,
 };
 
-static void print_text(const char *raw)
-{
-	g_autofree char *text = op_text(raw);
-
-	puts(text);
-}
-
 static gboolean print_counters(const OpCpu *cpu, GPtrArray *events, GError **error)
 {
 	if (!op_events_assign_counters(cpu, events))
@@ -91,7 +83,7 @@ static gboolean answer_about_specs(OpCpu *cpu, GStrv specs, GError **error)
 		const OpEvent *event = events->pdata[i];
 
 		if (flags.get_default_event)
-			print_text(event->spec);
+			op_cli_print(event->spec);
 		else
 			printf("%u\n", flags.unit_mask ? event->info.unit_mask : event->extra);
 	}
@@ -125,7 +117,7 @@ static gboolean run(GStrv words, GError **error)
 		g_auto(GStrv) types = op_cpu_types(directory);
 
 		for (GStrv type = types; *type; type++)
-			print_text(*type);
+			op_cli_print(*type);
 		return TRUE;
 	}
 
@@ -139,7 +131,7 @@ static gboolean run(GStrv words, GError **error)
 		return print_codes(cpu, words, error);
 
 	if (flags.get_cpu_type)
-		print_text(cpu->name);
+		op_cli_print(cpu->name);
 	else if (flags.xml)
 		op_cpu_print_events_xml(cpu);
 	else

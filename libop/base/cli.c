@@ -67,6 +67,13 @@ void op_cli_print_version(void)
 	printf("%s: " PACKAGE_STRING " compiled on " __DATE__ " " __TIME__ "\n", g_get_prgname());
 }
 
+void op_cli_print(const char *line)
+{
+	g_autofree char *harmless = op_text(line);
+
+	puts(harmless);
+}
+
 int op_cli_error(const GError *error)
 {
 	g_autofree char *message = op_text(error->message);

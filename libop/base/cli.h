@@ -22,6 +22,9 @@ GStrv op_cli_parse(const OpCommand *command, int argc, char **argv);
 
 void op_cli_print_version(void);
 
+/* Prints one line on standard output, made harmless. */
+void op_cli_print(const char *line);
+
 /* Prints "TOOL error: MESSAGE", made harmless, and returns the exit status 1. */
 int op_cli_error(const GError *error);
 

@@ -206,3 +206,14 @@ gboolean op_record_parse(OpBytes bytes, const struct perf_event_attr *attr, OpRe
 	record->kind = read_body(&bytes, type, misc, attr, record);
 	return !bytes.overrun;
 }
+
+gboolean op_map_is_memory(const OpMapRecord *map)
+{
+	static const char *const prefixes[] = { "//anon", "/dev/zero", "/anon_hugepage", "/SYSV" };
+
+	for (gsize i = 0; i < G_N_ELEMENTS(prefixes); i++) {
+		if (g_str_has_prefix(map->path, prefixes[i]))
+			return TRUE;
+	}
+	return *map->path != '/';
+}

@@ -63,5 +63,8 @@ typedef struct {
 	};
 } OpRecord;
 
+/* Whether no file lies behind the mapping. That is so for the vDSO too. */
+gboolean op_map_is_memory(const OpMapRecord *map);
+
 /* Decodes one record, header included, of an event with `attr`. FALSE if it is malformed. */
 gboolean op_record_parse(OpBytes bytes, const struct perf_event_attr *attr, OpRecord *record);

@@ -5,7 +5,6 @@
 
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
-#include "libop/base/text.h"
 #include "libop/samples/files.h"
 #include "libop/samples/format.h"
 #include "pp/archive/binaries.h"
@@ -41,13 +40,6 @@ static OpProfile *load(const OpQuery *query, GError **error)
 	                                                             : NULL;
 }
 
-static void print_path(const char *path)
-{
-	g_autofree char *harmless = op_text(path);
-
-	puts(harmless);
-}
-
 static gboolean list(const OpQuery *query, GError **error)
 {
 	const GPtrArray *sources = query->sides[OP_SIDE_NEW].sources;
@@ -57,7 +49,7 @@ static gboolean list(const OpQuery *query, GError **error)
 		return FALSE;
 	g_autoptr(GPtrArray) binaries = op_binaries_list(profile);
 	for (guint i = 0; i < binaries->len; i++)
-		print_path(((OpBinary *)binaries->pdata[i])->source);
+		op_cli_print(((OpBinary *)binaries->pdata[i])->source);
 	for (guint i = 0; i < sources->len; i++) {
 		const OpSource *source = sources->pdata[i];
 		g_auto(OpFd) directory = open(source->path, O_PATH | O_CLOEXEC);
@@ -67,7 +59,7 @@ static gboolean list(const OpQuery *query, GError **error)
 			g_autofree char *path =
 				g_build_filename(source->path, names->pdata[j], NULL);
 
-			print_path(path);
+			op_cli_print(path);
 		}
 	}
 	op_profile_warn(profile);

@@ -127,16 +127,10 @@ static OpImage *find_file(const OpPerfCodes *codes, const OpMapRecord *map, cons
 	return id->size || is_vouched_for(codes, map, image) ? g_steal_pointer(&image) : NULL;
 }
 
-static gboolean is_generated(const char *path)
+static gboolean is_generated(const OpMapRecord *map)
 {
-	static const char *const prefixes[] = { "//anon", "/memfd:", "/dev/zero", "/anon_hugepage",
-		                                "/SYSV" };
-
-	for (gsize i = 0; i < G_N_ELEMENTS(prefixes); i++) {
-		if (g_str_has_prefix(path, prefixes[i]))
-			return TRUE;
-	}
-	return *path != '/' && !g_str_equal(path, VDSO);
+	return (op_map_is_memory(map) && !g_str_equal(map->path, VDSO)) ||
+	       g_str_has_prefix(map->path, "/memfd:");
 }
 
 static OpCode *new_code(OpPerfCodes *codes, const OpMapRecord *map, const OpIdentity *id)
@@ -169,7 +163,7 @@ static gboolean was_replaced(const OpPerfCodes *codes, const OpMapRecord *map, g
 
 OpCode *op_perf_codes_open(OpPerfCodes *codes, const OpMapRecord *map, guint64 time)
 {
-	if (is_generated(map->path))
+	if (is_generated(map))
 		return NULL;
 	gboolean is_gone = was_replaced(codes, map, time);
 	OpIdentity id = is_gone ? op_perf_unknown_identity(codes->header, map->path)

@@ -8,17 +8,9 @@
 
 static guint64 symbol_address(const OpImage *image, const char *name)
 {
-	GElf_Shdr header;
-	Elf_Scn *section = op_image_section(image, ".symtab", &header);
-	Elf_Data *symbols = section ? elf_getdata(section, NULL) : NULL;
 	GElf_Sym symbol;
 
-	for (int i = 0; symbols && gelf_getsym(symbols, i, &symbol); i++) {
-		if (g_strcmp0(elf_strptr(op_image_elf(image), header.sh_link, symbol.st_name),
-		              name) == 0)
-			return symbol.st_value;
-	}
-	return 0;
+	return op_image_find_symbol(image, name, &symbol) ? symbol.st_value : 0;
 }
 
 static const OpMapRecord *find_text(GArray *maps)
