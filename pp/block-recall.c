@@ -54,11 +54,12 @@ void op_block_recall_chains(OpModel *model, OpSideIndex side, const OpBlock *blo
 	}
 }
 
-/* A node of the block whose chain has been followed up to `link`, to the model's `parent`. */
+/* A node of the block whose chain has been followed up to `link`. */
 typedef struct {
 	guint32 node;
 	guint32 link;
-	guint32 parent;
+	OpChain chain;
+	guint32 parent; /* in the model */
 } Step;
 
 /* Walks the block's tree breadth first, so that the steps of a batch do not wait for each other. */
@@ -82,17 +83,15 @@ static void link_children(Walk *walk)
 	}
 }
 
-static OpChain chain_of(const Walk *walk, guint32 node)
-{
-	return walk->chains[walk->block->nodes[node].frame];
-}
-
 static inline void push_children(Walk *walk, guint32 node, guint32 models_node)
 {
 	for (guint32 child = walk->first_child[(guint32)(node + 1)]; child;
 	     child = walk->sibling[child]) {
-		if (chain_of(walk, child - 1).length)
-			walk->ring[walk->tail++ & walk->mask] = (Step){ child - 1, 0, models_node };
+		OpChain chain = walk->chains[walk->block->nodes[child - 1].frame];
+
+		if (chain.length)
+			walk->ring[walk->tail++ & walk->mask] =
+				(Step){ child - 1, 0, chain, models_node };
 	}
 }
 
@@ -105,8 +104,7 @@ static void take_steps(Walk *walk, guint count, guint32 *known)
 		const Step *step = &walk->ring[(walk->head + i) & walk->mask];
 
 		wanted[i] = (OpProfileNode){ step->parent,
-			                     op_chain_link(walk->model, chain_of(walk, step->node),
-			                                   step->link) };
+			                     op_chain_link(walk->model, step->chain, step->link) };
 	}
 	op_stack_tree_find_batch(&walk->model->stacks, wanted, count, found);
 	for (guint i = 0; i < count; i++) {
@@ -114,9 +112,9 @@ static void take_steps(Walk *walk, guint count, guint32 *known)
 
 		if (found[i] == OP_NOT_FOUND)
 			continue;
-		if (step.link + 1 < chain_of(walk, step.node).length) {
+		if (step.link + 1 < step.chain.length) {
 			walk->ring[walk->tail++ & walk->mask] =
-				(Step){ step.node, step.link + 1, found[i] };
+				(Step){ step.node, step.link + 1, step.chain, found[i] };
 		} else {
 			known[step.node] = found[i] + 1;
 			push_children(walk, step.node, found[i]);

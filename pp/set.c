@@ -3,7 +3,6 @@
 #include "pp/heap.h"
 
 #define FIRST_SLOTS 64
-#define CACHED_ITEMS 4096
 
 /* With the size known, the compiler unrolls the hash and the comparison: twice as fast. */
 #define BY_KEY_SIZE(function, set, ...)                                                            \
@@ -30,6 +29,12 @@ static guint32 tag_of(const OpSet *set, guint64 hash)
 	return hash >> 32 & ~set->mask;
 }
 
+/* OP_NOT_FOUND for a free slot. */
+static guint32 index_in(const OpSet *set, guint32 slot)
+{
+	return (slot & set->mask) - 1;
+}
+
 /* Also begins to fetch their slots. */
 G_ALWAYS_INLINE static inline void hash_batch(const OpSet *set, guint key_size, const char *items,
                                               guint count, guint64 *hashes)
@@ -48,7 +53,7 @@ static void grow(OpSet *set)
 
 	g_free(set->slots);
 	set->mask = slots - 1;
-	set->capacity = slots - slots / 5;
+	set->capacity = slots / 8 * 5;
 	set->items = op_heap_on_large_pages(g_realloc_n(set->items, set->capacity, set->item_size));
 	set->slots = op_heap_on_large_pages(g_new0(guint32, slots));
 	for (guint32 first = 0; first < set->count; first += OP_BATCH) {
@@ -75,7 +80,7 @@ G_ALWAYS_INLINE static inline guint32 *probe(const OpSet *set, guint key_size, c
 		guint32 slot = set->slots[at];
 
 		if (!slot || ((slot & ~set->mask) == tag &&
-		              memcmp(op_set_at(set, (slot & set->mask) - 1), key, key_size) == 0))
+		              memcmp(op_set_at(set, index_in(set, slot)), key, key_size) == 0))
 			return &set->slots[at];
 	}
 }
@@ -89,7 +94,7 @@ G_ALWAYS_INLINE static inline guint32 intern(OpSet *set, guint key_size, const v
 	guint32 *slot = probe(set, key_size, key, hash);
 
 	if (*slot)
-		return (*slot & set->mask) - 1;
+		return index_in(set, *slot);
 
 	char *item = op_set_at(set, set->count);
 	memcpy(item, key, key_size);
@@ -109,15 +114,17 @@ G_ALWAYS_INLINE static inline void find_batch(const OpSet *set, guint key_size, 
 	guint64 hashes[OP_BATCH];
 
 	hash_batch(set, key_size, items, count, hashes);
-	for (guint i = 0; set->count > CACHED_ITEMS && i < count; i++) {
-		guint32 slot = *probe(set, 0, items, hashes[i]);
-
-		__builtin_prefetch(op_set_at(set, MAX(slot & set->mask, 1) - 1));
+	for (guint i = 0; i < count; i++) {
+		indexes[i] = index_in(set, *probe(set, 0, items, hashes[i]));
+		__builtin_prefetch(op_set_at(set, MIN(indexes[i], set->count)));
 	}
-	for (guint i = 0; i < count; i++)
-		indexes[i] = (*probe(set, key_size, items + (gsize)i * set->item_size, hashes[i]) &
-		              set->mask) -
-		             1;
+	for (guint i = 0; i < count; i++) {
+		const char *key = items + (gsize)i * set->item_size;
+
+		if (indexes[i] != OP_NOT_FOUND &&
+		    memcmp(op_set_at(set, indexes[i]), key, key_size) != 0)
+			indexes[i] = index_in(set, *probe(set, key_size, key, hashes[i]));
+	}
 }
 
 void op_set_find_batch(const OpSet *set, const void *items, guint count, guint32 *indexes)

@@ -1,5 +1,5 @@
 /*
- * An array without duplicates. An item costs about six bytes beyond its own size, a third of what
+ * An array without duplicates. An item costs about nine bytes beyond its own size, half of what
  * GHashTable takes, which counts for the millions of rows in a profile.
  */
 #pragma once
