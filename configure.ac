@@ -65,7 +65,7 @@ AS_IF([test "$enable_reports" = yes], [
   NEED_HEADER([elfutils/debuginfod.h], [libdebuginfod-dev])
   dnl Debian keeps the disassemblers for other machines in libraries of their own.
   AC_CHECK_LIB([opcodes-multiarch], [disassembler],
-    [OPCODES_LIBS='-lopcodes-multiarch -lbfd-multiarch'], [OPCODES_LIBS=-lopcodes])
+    [OPCODES_LIBS='-lopcodes-multiarch -lbfd-multiarch'], [OPCODES_LIBS='-lopcodes -lbfd'])
   AC_SUBST([OPCODES_LIBS])
   NEED_MODULE([PROTOBUF], [libprotobuf-c], [libprotobuf-c-dev])
   NEED_PROGRAM([PROTOC_C], [protoc-c], [protobuf-c-compiler])

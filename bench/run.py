@@ -18,6 +18,7 @@ PARTS = {
     "true": startup.start_to_finish,
     "attach": startup.attach_and_idle,
     "tiny-reports": reporting.tiny,
+    "other-reports": reporting.other_programs,
     "large-reports": reporting.large,
     "inline": reporting.inline,
     "imports": reporting.imports,

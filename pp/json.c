@@ -2,9 +2,9 @@
 #include <math.h>
 #include <yajl/yajl_gen.h>
 
-#include "libop/base/text.h"
 #include "pp/format.h"
 #include "pp/output.h"
+#include "pp/print.h"
 
 #define LAYOUT_VERSION 1
 #define CHUNK (64 * 1024)
@@ -25,18 +25,14 @@ typedef void WriteItem(Writer *writer, guint index);
 
 static void print(void *text, const char *piece, size_t size)
 {
-	g_string_append_len(text, piece, size);
+	op_append_bytes(text, piece, size);
 }
 
 /* yajl's own integers go through sprintf, which is slow for millions of them. */
 static void put_integer(Writer *writer, guint64 number)
 {
-	char digits[20], *end = digits + sizeof(digits), *at = end;
-
-	do
-		*--at = '0' + number % 10;
-	while (number /= 10);
-	yajl_gen_number(writer->json, at, end - at);
+	op_append_count(g_string_truncate(writer->scratch, 0), number);
+	yajl_gen_number(writer->json, writer->scratch->str, writer->scratch->len);
 }
 
 static void put_key(Writer *writer, const char *key)

@@ -1,9 +1,9 @@
 # The model goes into libopreport.a. Each of opreport's formats goes into opreport_SOURCES.
-libopreport_a_SOURCES += pp/block.c pp/block-stacks.c pp/block-stacks.h pp/explain.c pp/finish.c \
-	pp/block-recall.c pp/block-recall.h pp/heap.c pp/heap.h pp/text.c pp/text.h \
-	pp/load.c pp/model.c pp/model.h pp/output.c pp/output.h pp/profile.h pp/query.c pp/query.h \
-	pp/set.c pp/set.h pp/sources.c pp/sources.h pp/spec.c pp/spec.h pp/stack-tree.c \
-	pp/stack-tree.h pp/when.c pp/when.h
+libopreport_a_SOURCES += pp/block.c pp/block-recall.c pp/block-recall.h pp/block-stacks.c \
+	pp/block-stacks.h pp/explain.c pp/finish.c pp/heading.c pp/heap.c pp/heap.h pp/load.c \
+	pp/model.c pp/model.h pp/output.c pp/output.h pp/print.c pp/print.h pp/profile.h \
+	pp/query.c pp/query.h pp/set.c pp/set.h pp/sources.c pp/sources.h pp/spec.c pp/spec.h \
+	pp/stack-tree.c pp/stack-tree.h pp/warn.c pp/when.c pp/when.h
 
 if REPORTS
 bin_PROGRAMS += opreport

@@ -145,6 +145,7 @@ static OpModelFunction *intern_function(OpModel *model, const OpFunction *functi
 		OpModelFunction *added = g_new0(OpModelFunction, 1);
 
 		added->public = *function;
+		added->public.name = function->is_inlined ? key.identity : function->name;
 		added->public.index = added->public.peer = index;
 		added->is_wanted = op_query_wants_symbol(query, function->name);
 		added->is_focused =
@@ -199,7 +200,7 @@ static void append_chain(OpModel *model, const OpProfileImage *image, guint64 of
 		const OpSourceFrame *place = model->source->len ? &places[i] : NULL;
 
 		if (i < inlined) {
-			function.name = op_model_string(model, places[i].function);
+			function.name = places[i].function;
 			function.is_inlined = TRUE;
 		}
 

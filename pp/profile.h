@@ -201,6 +201,7 @@ OpSourceFrame op_function_source(const OpFunction *function);
 /* As --health names them. */
 const char *op_end_name(enum opw_end end);
 const char *op_loss_name(OpLoss loss);
+OpLoss op_main_loss(const OpHealth *health);
 
 /* Brings the stacks of `nodes`, which it overwrites, into the cache together. */
 void op_profile_prefetch_stacks(const OpProfile *profile, guint32 *nodes, guint count);

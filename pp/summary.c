@@ -4,7 +4,7 @@
 #include "pp/columns.h"
 #include "pp/format.h"
 #include "pp/output.h"
-#include "pp/text.h"
+#include "pp/print.h"
 
 #define TITLE_WIDTH 17
 

@@ -1,7 +1,7 @@
 /* opreport -l, with its details (-d), call graph (-c) and differential, in OProfile's layout. */
 #include "pp/listing.h"
 #include "pp/output.h"
-#include "pp/text.h"
+#include "pp/print.h"
 
 #define RULE "-------------------------------------------------------------------------------\n"
 #define INDENT "  "

@@ -7,8 +7,8 @@
  */
 #include "pp/format.h"
 #include "pp/output.h"
+#include "pp/print.h"
 #include "pp/set.h"
-#include "pp/text.h"
 
 #define DEFAULT_THRESHOLD 0.5
 #define COUNTERS (1 << 18)

@@ -8,7 +8,7 @@
 #include "libop/base/error.h"
 #include "libop/samples/session.h"
 #include "pp/output.h"
-#include "pp/text.h"
+#include "pp/print.h"
 
 #define HOME "\033[H"
 #define CLEAR_LINE "\033[K"

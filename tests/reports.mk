@@ -1,3 +1,4 @@
+check_PROGRAMS += tests/unit/model
 EXTRA_PROGRAMS += tests/tools/make-session
 check_SCRIPTS += tests/tools/make-session$(EXEEXT)
 CLEANFILES += tests/tools/make-session$(EXEEXT)

@@ -1,8 +1,8 @@
 #include "pp/annotate/annotate.h"
 
 #include "pp/output.h"
+#include "pp/print.h"
 #include "pp/set.h"
-#include "pp/text.h"
 
 #define COLUMN_WIDTH 16
 

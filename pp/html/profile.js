@@ -35,7 +35,12 @@ class Reader {
 
 	/** @returns {number} */
 	number() {
-		let byte = this.bytes[this.at++];
+		const byte = this.bytes[this.at++];
+		return byte & 0x80 ? this.restOfNumber(byte) : byte;
+	}
+
+	/** @param {number} byte its first @returns {number} */
+	restOfNumber(byte) {
 		let value = byte & 0x7f;
 		for (let scale = 0x80; byte & 0x80; scale *= 0x80) {
 			byte = this.bytes[this.at++];
@@ -176,13 +181,16 @@ function readRows(reader) {
 	const count = new Float64Array(size);
 	const weight = new Float64Array(size);
 
-	for (const {first, end} of contexts) {
+	// A call for each context, so that the engine compiles each loop once and keeps it.
+	contexts.forEach(({first, end}) => {
 		for (let row = first, previous = 0; row < end; row++)
 			node[row] = previous += reader.number();
-	}
-	for (let row = 0; row < size; row++)
-		count[row] = reader.number();
-	for (const context of contexts) {
+	});
+	contexts.forEach(({first, end}) => {
+		for (let row = first; row < end; row++)
+			count[row] = reader.number();
+	});
+	contexts.forEach(context => {
 		let sum = 0;
 		for (let row = context.first; row < context.end; row++) {
 			const code = reader.number();
@@ -191,7 +199,7 @@ function readRows(reader) {
 				steps ? count[row] * Math.exp(steps / WEIGHT_STEPS) : count[row];
 		}
 		context.weight = sum;
-	}
+	});
 	return {contexts, node, count, weight};
 }
 

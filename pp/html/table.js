@@ -182,13 +182,14 @@ class FunctionTable {
 	choose(chosen) {
 		const {functions} = this.profile;
 		const hadFocus = element('functions').contains(document.activeElement);
+		const nodes = nodesAround(this.profile, chosen);
 
 		this.chosen = chosen;
 		element('chosen').textContent = element('chosen').title =
 			displayName(functions[chosen]);
-		this.showNeighbours('callers', 'Called by',
+		this.showNeighbours('callers', 'Called by', nodes,
 		                    (func, caller) => func === chosen ? caller : -1);
-		this.showNeighbours('callees', 'Calls',
+		this.showNeighbours('callees', 'Calls', nodes,
 		                    (func, caller) => caller === chosen ? func : -1);
 		this.draw();
 		if (hadFocus)
@@ -197,11 +198,11 @@ class FunctionTable {
 	}
 
 	/**
-	 * @param {string} id @param {string} title @param {(func: number, caller: number) =>
-	 *         number} neighbourOf
+	 * @param {string} id @param {string} title @param {Int32Array} nodes
+	 * @param {(func: number, caller: number) => number} neighbourOf
 	 */
-	showNeighbours(id, title, neighbourOf) {
-		const totals = this.tallies.map(tally => tally.totalsBy(neighbourOf));
+	showNeighbours(id, title, nodes, neighbourOf) {
+		const totals = this.tallies.map(tally => tally.totalsBy(neighbourOf, nodes));
 		const functions = this.withSamples(totals).sort((a, b) => totals[0][b].share -
 		                                                          totals[0][a].share);
 

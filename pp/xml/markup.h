@@ -3,7 +3,7 @@
 
 #include "pp/columns.h"
 #include "pp/format.h"
-#include "pp/text.h"
+#include "pp/print.h"
 
 static inline void op_xml_attribute(GString *text, const char *name, const char *value)
 {

@@ -1,4 +1,4 @@
-#include "pp/text.h"
+#include "pp/print.h"
 
 #include <math.h>
 
