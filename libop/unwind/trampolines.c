@@ -1,9 +1,8 @@
 /* Signal trampolines, recognized by their code. */
-#include "libop/unwind/source.h"
+#include "libop/unwind/scan.h"
 
 #define MAX_CODE sizeof(((OpTrampoline *)NULL)->units)
-#define CHUNK (64 << 10)
-#define MARGIN 64 /* more than a trampoline and a call before it */
+#define MAX_TRAMPOLINES 16
 
 static gsize encode(const OpTrampoline *trampoline, gboolean big_endian, guint8 *code)
 {
@@ -16,53 +15,49 @@ static gsize encode(const OpTrampoline *trampoline, gboolean big_endian, guint8 
 	return size;
 }
 
-static void find(OpTarget *target, const OpTrampoline *trampoline, OpBytes text, guint64 address,
-                 GArray *spans)
+static void add_spans(const struct opw_abi *abi, const OpTrampoline *trampoline, guint64 start,
+                      GArray *spans)
 {
-	const struct opw_abi *abi = &op_target_arch(target)->abi;
-	guint8 code[MAX_CODE];
-	gsize size = encode(trampoline, op_target_has_big_endian_code(target), code);
+	guint64 second = start + trampoline->unit_size;
+	guint64 end = start + (guint64)trampoline->unit_size * trampoline->unit_count;
+	struct opw_rule rule = { .kind = OPW_RULE_SIGNAL,
+		                 .base_reg = abi->sp,
+		                 .base_offset = trampoline->base_offset };
 
-	for (const guint8 *at = text.at; (at = memmem(at, text.end - at, code, size)); at++) {
-		guint64 start = address + (at - text.at);
-		guint64 second = start + trampoline->unit_size;
-		struct opw_rule rule = { .kind = OPW_RULE_SIGNAL,
-			                 .base_reg = abi->sp,
-			                 .base_offset = trampoline->base_offset };
-
-		if (start % trampoline->unit_size)
-			continue;
-		if (trampoline->entry_at) {
-			op_spans_add(spans, start + trampoline->entry_at - 1, start + size,
-			             &(struct opw_rule){ .kind = OPW_RULE_ENTRY });
-			continue;
-		}
-		/* A caller's rule is found one byte early, and the next trampoline may follow at
-		 * once. */
-		op_spans_add(spans, start - MIN(start, 1), second, &rule);
-		rule.base_offset -= trampoline->popped;
-		op_spans_add(spans, second, start + size - 1, &rule);
+	if (start % trampoline->unit_size)
+		return;
+	if (trampoline->entry_at) {
+		op_spans_add(spans, start + trampoline->entry_at - 1, end,
+		             &(struct opw_rule){ .kind = OPW_RULE_ENTRY });
+		return;
 	}
+	/* A caller's rule is found one byte early, and the next trampoline may follow at once. */
+	op_spans_add(spans, start - MIN(start, 1), second, &rule);
+	rule.base_offset -= trampoline->popped;
+	op_spans_add(spans, second, end - 1, &rule);
 }
 
 static void trampoline_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
                              guint64 end, GArray *spans)
 {
-	const OpTrampoline *first = op_backend_for(op_target_arch(target))->trampolines;
-	g_autofree guint8 *buffer = g_malloc(MIN(end - start, CHUNK) + 2 * MARGIN);
-	guint64 low, high;
+	const struct opw_arch *arch = op_target_arch(target);
+	const OpTrampoline *trampolines = op_backend_for(arch)->trampolines;
+	g_autoptr(GArray) matches = NULL;
+	guint8 code[MAX_TRAMPOLINES][MAX_CODE];
+	OpPattern patterns[MAX_TRAMPOLINES];
+	guint count = 0;
 
-	if (!first || !op_target_code_range(target, start, &low, &high))
-		return;
-	for (guint64 size; start < end; start += size) {
-		guint64 from = start - MIN(start - low, MARGIN);
+	for (; trampolines && trampolines[count].unit_count; count++) {
+		g_assert(count < MAX_TRAMPOLINES);
+		patterns[count].bytes = code[count];
+		patterns[count].size = encode(&trampolines[count],
+		                              op_target_has_big_endian_code(target), code[count]);
+	}
+	matches = op_scan(target, start, end, patterns, count);
+	for (guint i = 0; i < matches->len; i++) {
+		const OpMatch *match = &g_array_index(matches, OpMatch, i);
 
-		size = MIN(end - start, CHUNK);
-
-		OpBytes text = op_target_read(target, from, buffer, size + 2 * MARGIN);
-
-		for (const OpTrampoline *trampoline = first; trampoline->unit_count; trampoline++)
-			find(target, trampoline, text, from, spans);
+		add_spans(&arch->abi, &trampolines[match->pattern], match->address, spans);
 	}
 	op_spans_sort(spans);
 }

@@ -11,6 +11,8 @@ enum {
 	ARM_PC,
 };
 
+#define ARM_ADD_IP_PC 0xe28fc /* the top 20 bits of a PLT entry's first instruction */
+
 /* The low byte of a mode. In Thumb code the high byte is the processor's ITSTATE. */
 enum {
 	ARM_MODE_ARM,

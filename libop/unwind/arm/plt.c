@@ -40,7 +40,7 @@ static gboolean find_slot(OpTarget *target, guint64 address, guint32 *slot)
 			*slot += word & 0xfff;
 			return TRUE;
 		}
-		if (word >> 12 != (i ? 0xe28cc : 0xe28fc))
+		if (word >> 12 != (i ? 0xe28cc : ARM_ADD_IP_PC))
 			break;
 		*slot += arm_rotate(word & 0xff, 2 * arm_bits(word, 11, 8));
 	}

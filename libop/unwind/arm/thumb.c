@@ -1,6 +1,7 @@
 /* Thumb's 16-bit instructions, and its IT blocks. */
 #include "libop/unwind/arm/arm.h"
 
+#define BX_PC 0x4778
 #define BIT(n) arm_bits(half, n, n)
 #define LOW_REG(n) arm_bits(half, (n) + 2, n)
 
@@ -212,6 +213,9 @@ gboolean op_thumb_decode(ArmDecoding *decoding, OpBytes code, guint mode)
 		op_arm_condition(decoding, it_state >> 4);
 	if (it_state & 7)
 		insn->next_mode |= ((it_state & 0xe0) | (it_state << 1 & 0x1f)) << 8;
+	if (word == BX_PC &&
+	    op_arm_code(decoding->target, decoding->address + 4, 4) >> 12 == ARM_ADD_IP_PC)
+		insn->flags |= OP_INSN_BEGINS; /* Thumb's way into a PLT entry */
 	if (is_padding(word))
 		insn->flags |= OP_INSN_PADDING;
 	if (!(insn->size == 4 ? op_thumb_decode_wide : decode_narrow)(decoding, word))

@@ -199,6 +199,13 @@ static void note_open_jump(OpExplorer *explorer, const OpRun *run, const OpInsn 
 	op_sorted_insert(explorer->survey->open_jumps, &jump);
 }
 
+/* No tail call goes through a register that the caller must get back, so the frame is not gone. */
+static gboolean jumps_through_saved_reg(const OpExplorer *explorer, const OpInsn *insn)
+{
+	return usual_convention(explorer)->sp_offset && insn->target_reg != OPW_NO_REG &&
+	       !(explorer->machine->decoder->call_clobbers >> insn->target_reg % OPW_REGS & 1);
+}
+
 static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *insn)
 {
 	OpFindings *findings = &explorer->findings;
@@ -208,6 +215,8 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 	if (insn->flow == OP_FLOW_LEAVE && hands_over(explorer, &run->state)) {
 		findings->joins = TRUE;
 	} else if (op_explorer_is_fresh(explorer, &run->state)) {
+		findings->is_refuted |=
+			!explorer->guess.is_certain && jumps_through_saved_reg(explorer, insn);
 		findings->jumps_unframed = TRUE;
 		findings->joins |= insn->flow == OP_FLOW_LEAVE;
 		if (has_undone_frame(explorer, run))

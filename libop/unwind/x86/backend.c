@@ -69,9 +69,17 @@ static void late_trampoline_spans(OpTarget *target, G_GNUC_UNUSED void *state, g
 static const OpRuleSource late_trampolines = { .is_slow = TRUE, .spans = late_trampoline_spans };
 
 static const OpRuleSource *const sources[] = {
-	&op_source_go,          &op_source_x86_libc, &op_source_eh_frame,
-	&op_source_debug_frame, &late_trampolines,   &op_source_x86_plt,
-	&op_source_x86_v8,      &op_source_flow,     NULL,
+	&op_source_go,
+	&op_source_x86_libc,
+	&op_source_x86_mistakes,
+	&op_source_x86_popped,
+	&op_source_eh_frame,
+	&op_source_debug_frame,
+	&late_trampolines,
+	&op_source_x86_plt,
+	&op_source_x86_v8,
+	&op_source_flow,
+	NULL,
 };
 
 /* The handler has returned, so the stack pointer is at the ucontext, or at i386's arguments. */

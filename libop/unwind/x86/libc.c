@@ -1,18 +1,20 @@
 /* The places in glibc whose CFI is absent or wrong, mostly where threads and contexts begin. */
+#include "libop/unwind/scan.h"
 #include "libop/unwind/x86/x86.h"
 
-#define CHUNK (32 << 10)
-#define MARGIN 64 /* more than any patch reaches from its code */
+#define MAX_PATCHES 8
 
 typedef struct {
-	const char *code;
-	gsize size;
+	OpPattern code;
 	gint from; /* the rule's start, from that of the code */
 	gint length;
 	struct opw_rule rule;
 } Patch;
 
-#define CODE(bytes) bytes, sizeof(bytes) - 1
+#define CODE(bytes)                                                                                \
+	{                                                                                          \
+		bytes, sizeof(bytes) - 1                                                           \
+	}
 #define ENTRY                                                                                      \
 	{                                                                                          \
 		.kind = OPW_RULE_ENTRY                                                             \
@@ -39,7 +41,7 @@ typedef struct {
 		.base_offset = (depth), .slots = { 0, -8, -4 }, .clobbers = 0xc0                   \
 	}
 
-static const Patch patches_64[] = {
+static const Patch patches_64[MAX_PATCHES] = {
 	/* clone and clone3, from the system call to the parent's return */
 	{ CODE("\xb8\x38\0\0\0\x0f\x05\x48\x85\xc0\x7c"), 5, 10, CLONING_64 },
 	{ CODE("\xb8\xb3\x01\0\0\x0f\x05\x48\x85\xc0\x7c"), 5, 10, CLONING_64 },
@@ -50,23 +52,12 @@ static const Patch patches_64[] = {
 	{ CODE("\x48\x8b\xa2\xa0\0\0\0\x48\x8b\x9a\x80\0\0\0\x48\x8b\x6a\x78"), 7, 27,
 	  SWAPPING_64 },
 	{ CODE("\x4c\x8b\x7a\x60\x48\x8b\x8a\xa8\0\0\0\x51"), 4, 8, SWAPPING_64 },
-	{ NULL },
 };
 
-static const Patch patches_32[] = {
+static const Patch patches_32[MAX_PATCHES] = {
 	{ CODE("\xb8\x78\0\0\0\x89\x19\xcd\x80\x5f"), 7, 3, PUSHED_32(16, OPW_ENTRY_IF_ZERO) },
 	{ CODE("\xb8\xb3\x01\0\0\xcd\x80\x85\xc0\x74\x09\x5e"), 5, 7,
 	  PUSHED_32(12, OPW_ENTRY_IF_ZERO) },
-	/* the plain memcpy, while it has eax on the stack */
-	{ CODE("\x50\x89\xc8\xc1\xe9\x02\x83\xe0\x03\xf3\xa5\x89\xc1\xf3\xa4\x58"),
-	  1,
-	  15,
-	  { .kind = OPW_RULE_FRAME,
-	    .flags = OPW_SAVES_RETURN,
-	    .base_reg = 4,
-	    .base_offset = 8,
-	    .slots = { 0, 0, -4 },
-	    .clobbers = 0xc0 } },
 	/* makecontext's exit code */
 	{ CODE("\xc3\x8d\x24\x9c\x83\x3c\x24\0\x74"), 0, 32, ENTRY },
 	/* swapcontext, around its system call, and between its switch of stacks and its push */
@@ -77,7 +68,6 @@ static const Patch patches_32[] = {
 	  6,
 	  1,
 	  { .kind = OPW_RULE_SIGNAL, .base_reg = 0, .base_offset = 20, .clobbers = 0x07 } },
-	{ NULL },
 };
 
 /* glibc is in libc.so.6, in the dynamic linker, or in a static program. */
@@ -106,26 +96,20 @@ static void *open_libc(OpTarget *target)
 
 static void libc_spans(OpTarget *target, void *state, guint64 start, guint64 end, GArray *spans)
 {
-	guint8 buffer[CHUNK + 2 * MARGIN];
-	guint64 low, high;
+	const Patch *patches = state;
+	g_autoptr(GArray) matches = NULL;
+	OpPattern patterns[MAX_PATCHES];
+	guint count = 0;
 
-	if (!op_target_code_range(target, start, &low, &high))
-		return;
-	for (guint64 size; start < end; start += size) {
-		guint64 from = start - MIN(start - low, MARGIN);
+	for (; count < MAX_PATCHES && patches[count].code.size; count++)
+		patterns[count] = patches[count].code;
+	matches = op_scan(target, start, end, patterns, count);
+	for (guint i = 0; i < matches->len; i++) {
+		const OpMatch *match = &g_array_index(matches, OpMatch, i);
+		const Patch *patch = &patches[match->pattern];
+		guint64 first = match->address + patch->from;
 
-		size = MIN(end - start, CHUNK);
-
-		OpBytes text = op_target_read(target, from, buffer, size + 2 * MARGIN);
-
-		for (const Patch *patch = state; patch->code; patch++) {
-			for (const guint8 *at = text.at;
-			     (at = memmem(at, text.end - at, patch->code, patch->size)); at++) {
-				guint64 first = from + (at - text.at) + patch->from;
-
-				op_spans_add(spans, first, first + patch->length, &patch->rule);
-			}
-		}
+		op_spans_add(spans, first, first + patch->length, &patch->rule);
 	}
 	op_spans_sort(spans);
 }

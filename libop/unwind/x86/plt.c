@@ -29,21 +29,13 @@ static void *open_plt(OpTarget *target)
 /* Returns how many bytes the instruction pushes, or -1 if no stub has such an instruction. */
 static gint pushed_by(const struct opw_abi *abi, const OpInsn *insn)
 {
-	gint pushed = 0;
+	gint32 pushed;
 
-	if (insn->flow == OP_FLOW_CALL || insn->flow == OP_FLOW_RETURN ||
-	    insn->clobbers >> abi->sp & 1)
-		return -1;
-	for (const OpEffect *effect = insn->effects; effect < insn->effects + insn->effect_count;
-	     effect++) {
-		if (effect->kind == OP_EFFECT_STORE || effect->reg != abi->sp)
-			continue;
-		if (effect->kind != OP_EFFECT_ADD || effect->source != abi->sp ||
-		    effect->value != -abi->word_size)
-			return -1;
-		pushed += abi->word_size;
-	}
-	return pushed;
+	return insn->flow != OP_FLOW_CALL && insn->flow != OP_FLOW_RETURN &&
+	                       op_x86_pushed_by(abi, insn, &pushed) &&
+	                       (!pushed || pushed == abi->word_size)
+	               ? pushed
+	               : -1;
 }
 
 /* The stubs have pushed their index, unless the header begins by pushing it from a register. */

@@ -20,6 +20,22 @@ static inline guint32 op_x86_written(const OpInsn *insn)
 	return written;
 }
 
+/* Finds how many bytes an instruction puts on the stack. Returns FALSE if that is no constant. */
+static inline gboolean op_x86_pushed_by(const struct opw_abi *abi, const OpInsn *insn,
+                                        gint32 *pushed)
+{
+	*pushed = 0;
+	for (const OpEffect *effect = insn->effects; effect < insn->effects + insn->effect_count;
+	     effect++) {
+		if (effect->kind == OP_EFFECT_STORE || effect->reg != abi->sp)
+			continue;
+		if (effect->kind != OP_EFFECT_ADD || effect->source != abi->sp)
+			return FALSE;
+		*pushed -= effect->value;
+	}
+	return !(insn->clobbers >> abi->sp & 1);
+}
+
 /* The rule of code that has `depth` bytes on the stack, its return address included. */
 static inline struct opw_rule op_x86_frameless_rule(const struct opw_abi *abi, gint32 depth)
 {
@@ -47,5 +63,7 @@ struct opw_rule op_x86_look_ahead(OpBytes code, gsize offset, OpX86Dialect diale
 const OpDecoder *op_x86_decoder(OpTarget *target);
 
 extern const OpRuleSource op_source_x86_libc;
+extern const OpRuleSource op_source_x86_mistakes;
 extern const OpRuleSource op_source_x86_plt;
+extern const OpRuleSource op_source_x86_popped;
 extern const OpRuleSource op_source_x86_v8;
