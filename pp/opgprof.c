@@ -1,4 +1,5 @@
 /* opgprof: one binary's samples as a gmon.out, in the binary's own word size and byte order. */
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/gmon_out.h>
 
@@ -185,7 +186,7 @@ static gboolean is_named_by(const OpProfileImage *image, const char *const *word
 		g_autofree char *real = realpath(word, NULL);
 		g_autofree char *base = g_path_get_basename(real ? real : word);
 
-		if (g_pattern_match_simple(base, image->base_name))
+		if (g_str_equal(base, image->base_name) || fnmatch(base, image->base_name, 0) == 0)
 			return TRUE;
 	}
 	return FALSE;

@@ -1,6 +1,7 @@
 #include "libop/base/arch.h"
 
 #include <elf.h>
+#include <fnmatch.h>
 #include <sys/personality.h>
 #include <sys/utsname.h>
 
@@ -38,7 +39,7 @@ const struct opw_arch *op_arch_from_elf(guint machine, gboolean is_64_bit)
 const struct opw_arch *op_arch_from_uname(const char *machine)
 {
 	for (gsize i = 0; i < G_N_ELEMENTS(architectures); i++) {
-		if (g_pattern_match_simple(architectures[i].uname, machine))
+		if (fnmatch(architectures[i].uname, machine, 0) == 0)
 			return architectures[i].arch;
 	}
 	return NULL;

@@ -1,5 +1,6 @@
 #include "libop/events/files.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <string.h>
 
@@ -121,7 +122,7 @@ static gboolean fact_matches(GKeyFile *facts, const char *key, const char *text)
 	g_auto(GStrv) patterns = g_key_file_get_string_list(facts, GROUP, key, NULL, NULL);
 
 	for (GStrv pattern = patterns; pattern && *pattern; pattern++) {
-		if (g_pattern_match_simple(g_strstrip(*pattern), text))
+		if (fnmatch(g_strstrip(*pattern), text, 0) == 0)
 			return TRUE;
 	}
 	return FALSE;

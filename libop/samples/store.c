@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -138,7 +139,7 @@ gboolean op_store_is_system_file(const char *path, const struct stat *status)
 	    ours.st_dev != status->st_dev || ours.st_ino != status->st_ino)
 		return FALSE;
 	for (gsize i = 0; i < G_N_ELEMENTS(places); i++) {
-		if (g_pattern_match_simple(places[i], path))
+		if (fnmatch(places[i], path, 0) == 0)
 			return TRUE;
 	}
 	return FALSE;

@@ -1,5 +1,6 @@
 #include "libop/track/jitrules.h"
 
+#include <fnmatch.h>
 #include <sys/uio.h>
 
 #include "libop/track/procfs.h"
@@ -31,7 +32,7 @@ gboolean op_jit_keeps_records(const OpProcess *process)
 			return mentions_flag(process->pid, "cmdline") ||
 			       mentions_flag(process->pid, "environ");
 		for (gsize name = 0; name < G_N_ELEMENTS(v8); name++) {
-			if (g_pattern_match_simple(v8[name], path))
+			if (fnmatch(v8[name], path, 0) == 0)
 				return TRUE;
 		}
 	}

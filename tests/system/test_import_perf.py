@@ -171,6 +171,7 @@ class MadeUp(opwalk.Case):
             with self.subTest(cause):
                 self.assertIn(cause, self.import_bytes(data, status=1))
                 self.assertFalse((self.dir / "oprofile_data").exists())
+        self.assertIn("cannot walk", self.import_bytes(whole.replace(b"x86_64", b"x86_6\xf0"), status=1))
         self.import_bytes(whole)
         (self.dir / "input").rename(self.dir / "good")
         self.import_bytes(whole[:-60], "good", status=1)
