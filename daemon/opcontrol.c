@@ -92,8 +92,8 @@ static gboolean take_option(Request *request, poptContext context, int option, G
 	switch (option) {
 	case OPTION_HELP:
 		poptPrintHelp(context, stderr, 0);
-		fputs("\nExample:\n  opcontrol --start; make; opcontrol --stop; opreport "
-		      "--callgraph\n",
+		fputs("\nExample:\n  opcontrol --start; make; opcontrol --stop\n"
+		      "  opreport --session-dir=" OP_DEFAULT_SESSION_DIR " --callgraph\n",
 		      stderr);
 		return TRUE;
 	case OPTION_USAGE:

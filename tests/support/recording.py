@@ -141,7 +141,7 @@ class DaemonCase(Case):
         """From now on the tools run where the session directory is a disk of 1 MB."""
         mounted = self.start_waiting("unshare", "--mount", "sh", "-c", f"mkdir {self.session}; mount -t tmpfs -o size=1m,mode=700 none {self.session}; echo ready; cat")
         outside = self.run_tool
-        self.run_tool = lambda *argv, **options: outside("nsenter", f"--mount=/proc/{mounted.pid}/ns/mnt", f"--wdns={self.dir}", *argv, **options)
+        self.run_tool = lambda *argv, **options: outside("nsenter", f"--target={mounted.pid}", "--mount", "--root", "--wd", *argv, **options)
 
     def start_shell(self):
         """A process to record, and a function that has it run a command."""
