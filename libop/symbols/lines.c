@@ -8,7 +8,7 @@
 
 #define NO_SCOPE G_MAXUINT
 #define MAX_DEPTH 1024
-#define FEW_UNITS 32
+#define FEW_UNITS 128
 
 /* A function, or one inlined call. */
 typedef struct {

@@ -321,13 +321,18 @@ void op_symbols_source(OpSymbols *symbols, guint64 address, GArray *frames)
 		symbols->lines = op_lines_new(symbols->lines_file, shared, symbolizer->strings,
 		                              symbolizer->demangle);
 	}
-	if (symbols->lines)
+	if (!symbols->lines)
+		return;
+
+	const OpSymbol *symbol = op_symbols_lookup_address(symbols, address);
+
+	/* No unit describes a stub, and to learn that, all of them would be read. */
+	if (!g_str_has_suffix(symbol->linkage_name, "@plt"))
 		op_lines_find(symbols->lines, address, frames);
 	if (!frames->len)
 		return;
 
 	OpSourceFrame *holder = &g_array_index(frames, OpSourceFrame, frames->len - 1);
-	const OpSymbol *symbol = op_symbols_lookup_address(symbols, address);
 
 	if (symbol->is_named || !holder->function)
 		holder->function = symbol->name;
