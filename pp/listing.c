@@ -1,11 +1,9 @@
 #include "pp/listing.h"
 
-#define NO_CELL G_MAXUINT32
-
-/* For each entry, a linked list of cells. */
+/* The cells of entry N are those that `cells` has from `starts[N]` up to `starts[N + 1]`. */
 typedef struct {
-	guint32 *first;
-	guint32 *next;
+	guint32 *starts;
+	guint32 *cells;
 } Lists;
 
 struct OpListing {
@@ -91,22 +89,24 @@ static const OpSet *cells_of(const OpListing *listing, OpRelation relation)
 	return relation == OP_RELATION_ADDRESSES ? &listing->addresses : &listing->arcs;
 }
 
-static void link_cells(OpListing *listing, OpRelation relation)
+static guint32 entry_that_lists(const OpCell *cell, OpRelation relation)
+{
+	return relation == OP_RELATION_CALLERS ? cell->item : cell->owner;
+}
+
+static void list_cells(OpListing *listing, OpRelation relation)
 {
 	const OpSet *cells = cells_of(listing, relation);
 	Lists *lists = &listing->lists[relation];
 
-	lists->first = g_new(guint32, listing->entries.count);
-	lists->next = g_new(guint32, cells->count);
+	lists->starts = g_new0(guint32, listing->entries.count + 1);
+	lists->cells = g_new(guint32, cells->count);
+	for (guint i = 0; i < cells->count; i++)
+		lists->starts[entry_that_lists(op_set_at(cells, i), relation)]++;
 	for (guint i = 0; i < listing->entries.count; i++)
-		lists->first[i] = NO_CELL;
-	for (guint i = 0; i < cells->count; i++) {
-		const OpCell *cell = op_set_at(cells, i);
-		guint32 entry = relation == OP_RELATION_CALLERS ? cell->item : cell->owner;
-
-		lists->next[i] = lists->first[entry];
-		lists->first[entry] = i;
-	}
+		lists->starts[i + 1] += lists->starts[i];
+	for (guint i = 0; i < cells->count; i++)
+		lists->cells[--lists->starts[entry_that_lists(op_set_at(cells, i), relation)]] = i;
 }
 
 OpListing *op_listing_new(const OpColumns *columns, const OpView *view, gboolean by_thread)
@@ -127,7 +127,7 @@ OpListing *op_listing_new(const OpColumns *columns, const OpView *view, gboolean
 	for (guint i = 0; i < profile->row_count; i++)
 		add_row(listing, &profile->rows[i]);
 	for (OpRelation relation = 0; relation < OP_RELATIONS; relation++)
-		link_cells(listing, relation);
+		list_cells(listing, relation);
 	return listing;
 }
 
@@ -140,8 +140,8 @@ void op_listing_free(OpListing *listing)
 	op_set_clear(&listing->arcs);
 	op_set_clear(&listing->addresses);
 	for (OpRelation relation = 0; relation < OP_RELATIONS; relation++) {
-		g_free(listing->lists[relation].first);
-		g_free(listing->lists[relation].next);
+		g_free(listing->lists[relation].starts);
+		g_free(listing->lists[relation].cells);
 	}
 	g_hash_table_unref(listing->applications);
 	g_free(listing->places);
@@ -275,8 +275,8 @@ void op_listing_related(OpListing *listing, const OpLine *line, OpRelation relat
 	const Lists *lists = &listing->lists[relation];
 
 	g_array_set_size(lines, 0);
-	for (guint32 i = lists->first[line->entry]; i != NO_CELL; i = lists->next[i]) {
-		const OpCell *cell = op_set_at(cells_of(listing, relation), i);
+	for (guint32 i = lists->starts[line->entry]; i < lists->starts[line->entry + 1]; i++) {
+		const OpCell *cell = op_set_at(cells_of(listing, relation), lists->cells[i]);
 		OpLine related =
 			line_of(listing, relation == OP_RELATION_CALLEES ? cell->item : cell->owner,
 		                cell->amounts);
