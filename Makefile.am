@@ -15,7 +15,7 @@ libop_a_SOURCES =
 libopreport_a_SOURCES =
 OP_LIBS = libop.a -lpfm $(DW_LIBS) $(ELF_LIBS) $(ZSTD_LIBS) $(XXHASH_LIBS) $(ZLIB_LIBS) $(ZYDIS_LIBS) \
 	$(POPT_LIBS) $(GLIB_LIBS) -lm
-REPORT_LIBS = libopreport.a $(OP_LIBS) $(SYMBOL_LIBS)
+REPORT_LIBS = libopreport.a libop.a $(REPORT_ARCHIVES) $(OP_LIBS) $(SYMBOL_LIBS)
 if REPORTS
 noinst_LIBRARIES += libopreport.a
 endif

@@ -71,6 +71,11 @@ AS_IF([test "$enable_reports" = yes], [
   NEED_PROGRAM([PROTOC_C], [protoc-c], [protobuf-c-compiler])
   NEED_MODULE([YAJL], [yajl], [libyajl-dev])
   NEED_MODULE([CMOCKA], [cmocka], [libcmocka-dev])
+  dnl Loading libraries is half of a short report, so those that parse no profiled file are linked
+  dnl in. Some distributions have no such archives, and REPORT_ARCHIVES= also turns this off.
+  AC_ARG_VAR([REPORT_ARCHIVES], [libraries to link statically into the report tools])
+  : "${REPORT_ARCHIVES=$(printf ' -l:lib%s.a' glib-2.0 pcre2-8 popt protobuf-c xxhash yajl_s)}"
+  AC_CHECK_LIB([m], [round], [:], [REPORT_ARCHIVES=], [$REPORT_ARCHIVES])
 ])
 
 AS_IF([test -n "$missing"], [AC_MSG_ERROR([missing packages. On Debian: apt-get install$missing])])

@@ -87,16 +87,20 @@ def perf_samples(bench: Bench) -> int:
 
 def tiny(bench: Bench) -> None:
     program = bench.compile(SOURCE / "examples/split.c", "split", "-g", "-fno-omit-frame-pointer")
-    bench.run(["operf", program, "0.2"])
     # A single sample in the kernel would make perf ten times slower, as it then reads all its names.
     bench.run([*PERF_RECORD, "-g", "--all-user", "-F", "1000", program, "0.2"])
+    # Both read the same samples: one stray sample in the C library would double a view's time.
+    bench.run(["opimport", "perf.data"])
+    # perf finds inlined calls only in stacks that it unwinds itself.
+    bench.run([*PERF_AT_1KHZ, "--all-user", "-o", "dwarf.data", program, "0.2"])
+    annotate = [*PERF_ANNOTATE, "--dsos", "split"]
     show_views(bench, {
         **flat_views(bench), **STACK_VIEWS,
         "opreport -lg": [*PERF_FLAT, "--sort", "symbol,srcline"],
         "opreport --format=callgrind": PERF_LINES, "opreport --format=pprof": PERF_LINES,
-        "opreport -c --inline": ["perf", "report", "--stdio", "--inline"],
+        "opreport -c --inline": ["perf", "report", "--stdio", "--inline", "-i", "dwarf.data"],
         "opreport --format=folded": ["perf", "script", "--no-inline"],
-        **dict.fromkeys(("opannotate -s", "opannotate -a", "opannotate -as"), PERF_ANNOTATE),
+        **dict.fromkeys(("opannotate -sx", "opannotate -ax", "opannotate -asx"), annotate),
         "opannotate -s --inclusive": PERF_LINES, "opgprof split": PERF_REPORT,
     }, "200 samples", rounds=9)
     show_archives(bench, "200 samples")

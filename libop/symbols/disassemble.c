@@ -6,8 +6,7 @@
 #include "libop/base/bytes.h"
 #include "libop/base/text.h"
 #include "libop/symbols/functions.h"
-
-#define WINDOW 4096
+#include "libop/symbols/window.h"
 
 struct OpDisassembler {
 	disassemble_info info; /* first, for the callbacks */
@@ -18,11 +17,7 @@ struct OpDisassembler {
 	const OpDisassemblyOptions *options;
 	const OpSymbol *function;
 	gboolean is_thumb; /* the function, where no mapping symbol says more */
-
-	/* The bytes of the file that were read last. */
-	guint8 window[WINDOW];
-	guint64 window_offset;
-	gsize window_size;
+	OpWindow window;
 };
 
 static gboolean find_offset(const OpImage *image, guint64 address, guint64 *offset)
@@ -44,15 +39,7 @@ static int read_code(bfd_vma address, bfd_byte *bytes, unsigned size, disassembl
 
 	if (!find_offset(self->image, address, &offset))
 		return EIO;
-	if (offset < self->window_offset ||
-	    offset - self->window_offset + size > self->window_size) {
-		self->window_offset = offset;
-		self->window_size = op_image_read(self->image, offset, self->window, WINDOW);
-		if (size > self->window_size)
-			return EIO;
-	}
-	memcpy(bytes, self->window + (offset - self->window_offset), size);
-	return 0;
+	return op_window_read(&self->window, offset, bytes, size) == size ? 0 : EIO;
 }
 
 G_GNUC_PRINTF(2, 3) static int print_plain(void *text, const char *format, ...)
@@ -119,7 +106,7 @@ OpDisassembler *op_disassembler_new(OpSymbols *symbols, const OpDisassemblyOptio
 	OpDisassembler *self = g_new0(OpDisassembler, 1);
 
 	self->symbols = symbols;
-	self->image = image;
+	self->image = self->window.image = image;
 	self->options = options;
 	init_disassemble_info(&self->info, NULL, print_plain, print_styled);
 	self->info.read_memory_func = read_code;

@@ -9,6 +9,7 @@
 #define COMPRESS_ZSTD 2
 #define MAX_RATIO 1032 /* the best that deflate can do, and far beyond zstd on real DWARF */
 #define ALIGNMENT 8
+#define WORTH_A_THREAD (1 << 20)
 
 static const char *const wanted[] = {
 	".debug_info",     ".debug_abbrev",      ".debug_line",    ".debug_line_str",
@@ -113,6 +114,43 @@ static gboolean read_source(const OpImage *image, const Source *source, guint8 *
 	return done;
 }
 
+/* Some of the sections, for one thread to read. */
+typedef struct {
+	const OpImage *image;
+	const Source *sources;
+	const Elf64_Shdr *places;
+	guint8 *memory;
+	gsize first, end;
+} Share;
+
+static gpointer read_share(gpointer data)
+{
+	const Share *share = data;
+
+	for (gsize i = share->first; i < share->end; i++) {
+		if (share->sources[i].size &&
+		    !read_source(share->image, &share->sources[i],
+		                 share->memory + share->places[i].sh_offset))
+			return NULL;
+	}
+	return data;
+}
+
+/* .debug_info is as large as the rest together. */
+static gboolean read_sources(Share info)
+{
+	Share rest = info;
+
+	rest.first = info.end = 1;
+
+	GThread *helper = info.sources[0].size >= WORTH_A_THREAD
+	                          ? g_thread_try_new("dwarf", read_share, &rest, NULL)
+	                          : NULL;
+	gboolean has_info = read_share(&info) != NULL;
+
+	return (helper ? g_thread_join(helper) : read_share(&rest)) && has_info;
+}
+
 static void to_byte_order(void *data, gsize size, Elf_Type type, guint order)
 {
 	Elf_Data chunk = { .d_buf = data, .d_size = size, .d_type = type, .d_version = EV_CURRENT };
@@ -165,14 +203,9 @@ gboolean op_dwarf_file_open(OpDwarfFile *file, const OpImage *image)
 		size += sources[i].size + ALIGNMENT - sources[i].size % ALIGNMENT;
 	}
 	*file = (OpDwarfFile){ .memory = allocate(size), .size = size };
-	if (!file->memory)
+	if (!file->memory || !read_sources((Share){ image, sources, headers.sections + 2,
+	                                            file->memory, 0, G_N_ELEMENTS(wanted) }))
 		return FALSE;
-	for (gsize i = 0; i < G_N_ELEMENTS(wanted); i++) {
-		if (sources[i].size &&
-		    !read_source(image, &sources[i],
-		                 file->memory + headers.sections[i + 2].sh_offset))
-			return FALSE;
-	}
 	finish_headers(&headers, op_image_header(image));
 	file->elf = elf_memory(memcpy(file->memory, &headers, sizeof(headers)), size);
 	file->dwarf = file->elf ? dwarf_begin_elf(file->elf, DWARF_C_READ, NULL) : NULL;

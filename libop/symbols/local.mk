@@ -15,4 +15,5 @@ libopreport_a_SOURCES += \
 	libop/symbols/plt.c libop/symbols/plt.h \
 	libop/symbols/ranges.c libop/symbols/ranges.h \
 	libop/symbols/symbols.c libop/symbols/symbols.h \
-	libop/symbols/symtab.c libop/symbols/symtab.h
+	libop/symbols/symtab.c libop/symbols/symtab.h \
+	libop/symbols/window.h

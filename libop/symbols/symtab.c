@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "libop/symbols/ranges.h"
+#include "libop/symbols/window.h"
 
 /* libbfd has no call for a symbol's size. Its ELF symbols have always begun like this. */
 typedef struct {
@@ -14,18 +15,27 @@ typedef struct {
 
 static void *open_stream(bfd *file G_GNUC_UNUSED, void *image)
 {
-	return image;
+	OpWindow *window = g_new0(OpWindow, 1);
+
+	window->image = image;
+	return window;
 }
 
-static file_ptr read_stream(bfd *file G_GNUC_UNUSED, void *image, void *buffer, file_ptr size,
+static file_ptr read_stream(bfd *file G_GNUC_UNUSED, void *window, void *buffer, file_ptr size,
                             file_ptr offset)
 {
-	return op_image_read(image, offset, buffer, size);
+	return op_window_read(window, offset, buffer, size);
 }
 
-static int stat_stream(bfd *file G_GNUC_UNUSED, void *image, struct stat *status)
+static int close_stream(bfd *file G_GNUC_UNUSED, void *window)
 {
-	return fstat(op_image_fd(image), status);
+	g_free(window);
+	return 0;
+}
+
+static int stat_stream(bfd *file G_GNUC_UNUSED, void *window, struct stat *status)
+{
+	return fstat(op_image_fd(((OpWindow *)window)->image), status);
 }
 
 static void ignore_message(const char *format G_GNUC_UNUSED, va_list arguments G_GNUC_UNUSED)
@@ -39,7 +49,7 @@ bfd *op_bfd_open(OpImage *image, const char *target)
 
 	/* "default" searches all targets, as NULL would unless GNUTARGET is set. */
 	bfd *file = bfd_openr_iovec(op_image_path(image), target ? target : "default", open_stream,
-	                            image, read_stream, NULL, stat_stream);
+	                            image, read_stream, close_stream, stat_stream);
 
 	if (file && !bfd_check_format(file, bfd_object))
 		g_clear_pointer(&file, bfd_close);
