@@ -28,6 +28,12 @@ enum {
 	FLAG_BITS = 3
 };
 
+enum state {
+	STATE_UNREACHED, /* also once it is written, for the next program */
+	STATE_CALLER,
+	STATE_SAMPLED
+};
+
 typedef struct {
 	const char *name;
 	const char *image;
@@ -51,9 +57,8 @@ typedef struct {
 
 	/* By node of the profile, for the program in hand. One more node stands for the program. */
 	guint32 *first_child;
-	guint32 *link;  /* its next sibling; once it is written, its number in the page */
-	guint32 *stamp; /* the number of the last program that reached it */
-	guint8 *has_rows;
+	guint32 *link;   /* its next sibling; once it is written, its number in the page */
+	guint8 *states;  /* enum state */
 	GArray *pending; /* Child: the siblings at each level of the descent */
 	guint32 written;
 } Encoder;
@@ -164,6 +169,7 @@ static Child *pending_at(const Encoder *encoder, guint index)
 
 static void push_children(Encoder *encoder, guint32 parent)
 {
+	encoder->states[parent] = STATE_UNREACHED;
 	for (guint32 node = encoder->first_child[parent]; node != OP_NO_NODE;
 	     node = encoder->link[node]) {
 		Child child = {
@@ -199,8 +205,10 @@ static void encode_siblings(Encoder *encoder, guint32 caller, guint first, guint
 		gboolean has_rows = FALSE;
 
 		for (; end < last && pending_at(encoder, end)->function == function; end++) {
-			has_rows |= encoder->has_rows[pending_at(encoder, end)->node];
-			push_children(encoder, pending_at(encoder, end)->node);
+			guint32 node = pending_at(encoder, end)->node;
+
+			has_rows |= encoder->states[node] == STATE_SAMPLED;
+			push_children(encoder, node);
 		}
 
 		guint flags = (end < last ? HAS_SIBLING : run_flags) |
@@ -215,20 +223,19 @@ static void encode_siblings(Encoder *encoder, guint32 caller, guint first, guint
 }
 
 /* Links `node` and its callers into the program's tree, as far as they are new to it. */
-static void reach(Encoder *encoder, guint32 node, guint32 program)
+static void reach(Encoder *encoder, guint32 node)
 {
 	guint32 child = OP_NO_NODE;
 
 	for (;;) {
-		gboolean is_new = encoder->stamp[node] != program;
+		gboolean is_new = encoder->states[node] == STATE_UNREACHED;
 
 		if (is_new) {
-			encoder->stamp[node] = program;
+			encoder->states[node] = STATE_CALLER;
 			encoder->first_child[node] = OP_NO_NODE;
-			encoder->has_rows[node] = FALSE;
 		}
 		if (child == OP_NO_NODE) {
-			encoder->has_rows[node] = TRUE;
+			encoder->states[node] = STATE_SAMPLED;
 		} else {
 			encoder->link[child] = encoder->first_child[node];
 			encoder->first_child[node] = child;
@@ -262,7 +269,7 @@ static void encode_programs(Encoder *encoder, guint32 *row_nodes)
 		if (!chains[program])
 			continue;
 		for (guint32 row = chains[program]; row; row = row_nodes[row - 1])
-			reach(encoder, profile->rows[row - 1].node, program);
+			reach(encoder, profile->rows[row - 1].node);
 		encode_frame(encoder, 0, program,
 		             HAS_CHILD | (program < last_program ? HAS_SIBLING : 0));
 		push_children(encoder, profile->node_count);
@@ -280,8 +287,7 @@ guint32 *op_page_encode_tree(OpPageData *data, const OpProfile *profile)
 	g_autofree guint32 *program_numbers = g_new(guint32, profile->application_count);
 	g_autofree guint32 *first_child = g_new(guint32, profile->node_count + 1);
 	g_autofree guint32 *link = g_new(guint32, profile->node_count + 1);
-	g_autofree guint32 *stamp = g_new0(guint32, profile->node_count + 1);
-	g_autofree guint8 *has_rows = g_new(guint8, profile->node_count + 1);
+	g_autofree guint8 *states = g_new0(guint8, profile->node_count + 1);
 	g_autoptr(GArray) pending = g_array_new(FALSE, FALSE, sizeof(Child));
 	Encoder encoder = { profile,
 		            data,
@@ -289,8 +295,7 @@ guint32 *op_page_encode_tree(OpPageData *data, const OpProfile *profile)
 		            program_numbers,
 		            .first_child = first_child,
 		            .link = link,
-		            .stamp = stamp,
-		            .has_rows = has_rows,
+		            .states = states,
 		            .pending = pending };
 	guint32 *row_nodes = g_new0(guint32, profile->row_count);
 
