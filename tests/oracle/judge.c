@@ -21,7 +21,8 @@ struct Judge {
 	Tracee *tracee;
 	const struct opw_arch *arch;
 	Maps *maps;
-	guint damage;
+	Damage damage;
+	guint64 seen_returns[256]; /* from earlier walks */
 	GRand *random;
 	GByteArray *stack;
 	GHashTable *findings;
@@ -40,7 +41,7 @@ static gboolean equal_findings(gconstpointer left, gconstpointer right)
 	return a->pc == b->pc && a->verdict == b->verdict && a->end == b->end;
 }
 
-Judge *judge_new(Tracee *tracee, const struct opw_arch *arch, Maps *maps, guint damage)
+Judge *judge_new(Tracee *tracee, const struct opw_arch *arch, Maps *maps, Damage damage)
 {
 	Judge *judge = g_new(Judge, 1);
 
@@ -48,7 +49,7 @@ Judge *judge_new(Tracee *tracee, const struct opw_arch *arch, Maps *maps, guint 
 		          .arch = arch,
 		          .maps = maps,
 		          .damage = damage,
-		          .random = g_rand_new_with_seed(damage),
+		          .random = g_rand_new_with_seed(damage.one_word_in),
 		          .stack = g_byte_array_new(),
 		          .findings = g_hash_table_new_full(hash_finding, equal_findings, g_free,
 		                                            NULL) };
@@ -80,22 +81,47 @@ static guint true_stack(const Judge *judge, guint64 *pcs)
 	return count;
 }
 
+static void put_word(Judge *judge, guint index, guint64 value)
+{
+	const Shadow *shadow = judge->tracee->shadow;
+	guint size = shadow->word_size;
+
+	for (guint i = 0; i < size; i++, value >>= 8)
+		judge->stack->data[index * size + (shadow->big_endian ? size - 1 - i : i)] = value;
+}
+
 /* Writes what a wild store would: noise, zero, text, or a pointer to the word itself. */
 static void damage_stack(Judge *judge, guint64 address)
 {
 	const Shadow *shadow = judge->tracee->shadow;
 	guint size = shadow->word_size, words = judge->stack->len / size;
 
-	for (guint at = g_rand_int(judge->random) % judge->damage; at < words;
-	     at += 1 + g_rand_int(judge->random) % (2 * judge->damage)) {
+	for (guint at = g_rand_int(judge->random) % judge->damage.one_word_in; at < words;
+	     at += 1 + g_rand_int(judge->random) % (2 * judge->damage.one_word_in)) {
 		guint64 noise = (guint64)g_rand_int(judge->random) << 32 | 0x80000000 |
 		                g_rand_int(judge->random);
 		guint64 values[] = { noise, 0, 0x6161616161616161, address + at * size };
-		guint64 value = values[g_rand_int(judge->random) % G_N_ELEMENTS(values)];
 
-		for (guint i = 0; i < size; i++, value >>= 8)
-			judge->stack->data[at * size + (shadow->big_endian ? size - 1 - i : i)] =
-				value;
+		put_word(judge, at, values[g_rand_int(judge->random) % G_N_ELEMENTS(values)]);
+	}
+}
+
+/* Puts a return address from some earlier stack in the place of one of this stack's. */
+static void swap_return(Judge *judge)
+{
+	const Shadow *shadow = judge->tracee->shadow;
+	guint64 *seen = judge->seen_returns, own, other;
+	OpBytes words = op_bytes(judge->stack->data, judge->stack->len, shadow->big_endian);
+
+	own = shadow->frames[g_rand_int(judge->random) % shadow->depth].pc;
+	seen[g_rand_int(judge->random) % G_N_ELEMENTS(judge->seen_returns)] = own;
+	other = seen[g_rand_int(judge->random) % G_N_ELEMENTS(judge->seen_returns)];
+	for (guint at = 0; op_bytes_left(&words); at++) {
+		if ((op_bytes_uint(&words, shadow->word_size) & judge->arch->abi.code_mask) ==
+		    own) {
+			put_word(judge, at, other);
+			return;
+		}
 	}
 }
 
@@ -117,8 +143,10 @@ static enum opw_end walk(Judge *judge, guint64 pc, guint64 *pcs, guint *count)
 		if (tracee_read(judge->tracee, sp, judge->stack->data, judge->stack->len))
 			break;
 	}
-	if (judge->damage)
+	if (judge->damage.one_word_in)
 		damage_stack(judge, sp);
+	if (judge->damage.swaps_returns && shadow->depth)
+		swap_return(judge);
 	piece = (OpPiece){ sp, judge->stack->data, judge->stack->len };
 	return op_space_walk(maps_space(judge->maps), judge->arch, &cursor, &memory, pcs, count,
 	                     OPW_MAX_CALLERS + 1);
@@ -161,7 +189,7 @@ static gboolean is_erased(const Judge *judge, guint index)
 		if ((op_bytes_uint(&words, shadow->word_size) & mask) == frame->pc)
 			return FALSE;
 	}
-	return !frame->is_interrupted && !judge->damage;
+	return !frame->is_interrupted && !judge->damage.one_word_in && !judge->damage.swaps_returns;
 }
 
 Answer judge_state(void *data)

@@ -5,8 +5,13 @@
 
 typedef struct Judge Judge;
 
-/* With `damage`, one word in so many is overwritten in the stack that the walker gets. */
-Judge *judge_new(Tracee *tracee, const struct opw_arch *arch, Maps *maps, guint damage);
+/* What is done to the copy of the stack before each walk. */
+typedef struct {
+	int one_word_in; /* gets noise; or 0 */
+	int swaps_returns;
+} Damage;
+
+Judge *judge_new(Tracee *tracee, const struct opw_arch *arch, Maps *maps, Damage damage);
 void judge_free(Judge *judge);
 
 /* Walks from the shadow's current state. `data` is the judge. */

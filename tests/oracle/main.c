@@ -22,13 +22,17 @@ static const struct {
 };
 
 static char *sysroot;
-static int interrupt_every, stack_damage, code_damage, shown = 5;
+static int interrupt_every, code_damage, shown = 5;
+static Damage stack_damage;
 
 static const struct poptOption options[] = {
 	{ "sysroot", 'L', POPT_ARG_STRING, &sysroot, 0, "where the libraries are", "DIR" },
 	{ "interrupt", 0, POPT_ARG_INT, &interrupt_every, 0,
 	  "after the program's first signal, send SIGUSR1 about every N instructions", "N" },
-	{ "damage-stack", 0, POPT_ARG_INT, &stack_damage, 0, "overwrite one stack word in N", "N" },
+	{ "damage-stack", 0, POPT_ARG_INT, &stack_damage.one_word_in, 0,
+	  "overwrite one stack word in N", "N" },
+	{ "swap-returns", 0, POPT_ARG_NONE, &stack_damage.swaps_returns, 0,
+	  "overwrite one return address with another" },
 	{ "damage-code", 0, POPT_ARG_INT, &code_damage, 0, "overwrite one code byte in N", "N" },
 	{ "show", 0, POPT_ARG_INT, &shown, 0, "places to list of each kind (5)", "N" },
 	POPT_TABLEEND

@@ -71,12 +71,19 @@ class Result:
     def percent(self):
         return 100 * self.counts["complete"] / max(self.steps, 1)
 
+    @property
+    def percent_of_recorded(self):
+        """Leaves out the instructions at which the program itself has lost a return address."""
+        recorded = self.steps - self.counts["truncated.address-erased"]
+        return 100 * self.counts["complete"] / max(recorded, 1)
+
     def __str__(self):
         reasons = "".join(f", {key.split('.')[1]} {count}" for key, count in self.counts.items()
                           if key.startswith("truncated."))
         walks = sum(count for key, count in self.counts.items() if key.startswith("walks."))
         return (f"{self.name}: {self.percent:.3f}% complete of {self.steps} instructions "
-                f"({walks} walks), {self.counts['false']} false{reasons}\n{self.findings}").rstrip()
+                f"({walks} walks; {self.percent_of_recorded:.3f}% where no address is erased), "
+                f"{self.counts['false']} false{reasons}\n{self.findings}").rstrip()
 
 
 def total(name, results):
@@ -166,6 +173,7 @@ def parse_arguments():
     parser.add_argument("--show", type=int, default=3, help="places to list for each program")
     parser.add_argument("--damage-stack", type=int, default=0, metavar="N")
     parser.add_argument("--damage-code", type=int, default=0, metavar="N")
+    parser.add_argument("--swap-returns", action="store_true")
     parser.add_argument("--jobs", type=int, default=1)
     arguments = parser.parse_args()
     for name in arguments.targets:
@@ -179,7 +187,7 @@ def parse_arguments():
 def main():
     arguments = parse_arguments()
     options = [f"--show={arguments.show}", f"--damage-stack={arguments.damage_stack}",
-               f"--damage-code={arguments.damage_code}"]
+               f"--damage-code={arguments.damage_code}", *["--swap-returns"] * arguments.swap_returns]
     seeds = range(arguments.seed, arguments.seed + arguments.count)
     stock = [] if arguments.stock is None else arguments.stock or list(STOCK)
     write_words()
@@ -198,7 +206,7 @@ def main():
     totals = [(total(title, [job.result() for job in jobs]), goal)
               for title, goal, jobs in groups if jobs]
     print("\nTotals", *(result for result, _ in totals), sep="\n")
-    damaged = arguments.damage_stack or arguments.damage_code
+    damaged = arguments.damage_stack or arguments.damage_code or arguments.swap_returns
     return any(result.counts["false"] or (result.percent < goal and not damaged)
                for result, goal in totals)
 

@@ -31,25 +31,32 @@ class Target:
         self.assertEqual(total.counts["false"], 0, report)
         self.assertGreater(total.counts["truncated"], total.steps / 10, report)
 
-    def test_damaged_code_is_survived(self):
+    def test_damaged_code_ends_as_truncated(self):
         total, report = self.judge(self.seeds[:1], "--damage-code=100")
-        # A changed prologue can describe a sound frame, with a stale return address in its slot.
-        self.assertLess(total.counts["false"], total.steps / 20, report)
+        self.assertEqual(total.counts["false"], 0, report)
+        self.assertGreater(total.counts["truncated"], total.steps / 100, report)
 
 
-class Amd64(Target, opwalk.Case):
-    target, seeds = "amd64", (2, 5, 3, 243, 272, 274)
+class SwappingTarget(Target):
+    def test_most_swapped_return_addresses_are_seen(self):
+        total, report = self.judge(self.seeds[:1], "--swap-returns")
+        # Another call of the same function, or a call through a pointer, makes a possible stack.
+        self.assertGreater(total.counts["truncated"], total.counts["false"], report)
+
+
+class Amd64(SwappingTarget, opwalk.Case):
+    target, seeds = "amd64", (2, 5, 3, 227, 243, 272, 274)
 
 
 class I386(Target, opwalk.Case):
     target, seeds = "i386", (3, 101, 103, 104, 219, 253, 364, 490)
 
 
-class Armhf(Target, opwalk.Case):
+class Armhf(SwappingTarget, opwalk.Case):
     target, seeds = "armhf", (1, 0, 2, 3)
 
 
-class Mipsel(Target, opwalk.Case):
+class Mipsel(SwappingTarget, opwalk.Case):
     target, seeds = "mipsel", (1, 0, 2)
 
 
@@ -61,7 +68,7 @@ class Mips64el(Target, opwalk.Case):
     target, seeds = "mips64el", (2, 5)
 
 
-class Arm64(Target, opwalk.Case):
+class Arm64(SwappingTarget, opwalk.Case):
     target, seeds = "arm64", (1, 2, 3, 4)
 
 

@@ -200,9 +200,13 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 
 	if (explorer->is_settling && !run->is_tail_call)
 		g_array_append_val(explorer->links, link);
-	if (explorer->is_settling || (op_sorted_has(explorer->shunned, address, address + 1) &&
-	                              !op_explorer_is_fresh(explorer, state)))
+	if (explorer->is_settling)
 		return;
+	if (op_sorted_has(explorer->shunned, address, address + 1) &&
+	    !op_explorer_is_fresh(explorer, state)) {
+		op_blocks_end_badly(explorer, run);
+		return;
+	}
 	add_edge(explorer, run, address);
 	mark = *op_marks_at(&explorer->marks, address);
 	if (mark && !run->just_landed)

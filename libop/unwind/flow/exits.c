@@ -128,6 +128,13 @@ static gboolean strays(const OpExplorer *explorer, const OpRun *run, guint64 tar
 	                MAX(target, run->address));
 }
 
+static gboolean is_code(const OpExplorer *explorer, guint64 address)
+{
+	guint64 low, high;
+
+	return op_target_code_range(explorer->survey->target, address, &low, &high);
+}
+
 /* Whether a jump with no frame is more likely within a function than a tail call. */
 static gboolean is_near(const OpExplorer *explorer, const OpRun *run, guint64 target)
 {
@@ -145,6 +152,8 @@ static void take_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn
 		op_blocks_contradict(explorer, run);
 	} else if (!is_fresh || is_near(explorer, run, target)) {
 		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
+	} else if (!explorer->guess.is_certain && !is_code(explorer, target)) {
+		op_blocks_end_badly(explorer, run);
 	} else {
 		explorer->findings.tail_target = target;
 		explorer->findings.tail_mode = insn->target_mode;
@@ -324,11 +333,9 @@ static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guin
 	gboolean is_unframed = !returns && op_explorer_is_fresh(explorer, &run->state);
 	const struct opw_rule *after = returns ? op_survey_rule(explorer->survey, next) : NULL;
 	struct opw_rule rule;
-	guint64 low, high;
 	gboolean is_lost;
 
-	if (insn->target && !guess->is_certain &&
-	    !op_target_code_range(explorer->survey->target, insn->target, &low, &high))
+	if (insn->target && !guess->is_certain && !is_code(explorer, insn->target))
 		explorer->findings.has_doubts = TRUE;
 	explorer->findings.calls = TRUE;
 	if (usual_convention(explorer)->sp_offset)
