@@ -208,6 +208,9 @@ static OpCode *read_kernels_code(OpFiles *files, guint32 tid, const OpMapRecord 
 	g_auto(OpFd) memory = open(path, O_RDONLY | O_CLOEXEC);
 	ssize_t got = pread(memory, bytes, size, map->start);
 
+	/* ARM's helpers lie beyond what that file reaches. */
+	if (got <= 0 && is_own)
+		memcpy(bytes, (void *)(uintptr_t)map->start, got = size);
 	if (got <= 0)
 		return NULL;
 	/* A process can write to its copy, so that serves only those with the same bytes. */

@@ -15,10 +15,12 @@ tests_oracle_probe_so_LINK = $(CC) -shared -o $@
 tests_oracle_probe_so_LDADD =
 EXTRA_DIST += tests/oracle/generate.py tests/oracle/matrix.py tests/guest
 
+ORACLE_SEED = 0
 .PHONY: oracle bench-oracle
 oracle: $(oracle_programs)
 bench-oracle: oracle
-	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/oracle/matrix.py --count 40 --jobs $$(nproc) --stock
+	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/oracle/matrix.py --seed $(ORACLE_SEED) \
+		--count 40 --jobs $$(nproc) --stock
 
 TESTS += tests/system/test_import_core.py tests/system/test_meta.py \
 	tests/system/test_oracle.py

@@ -1,5 +1,6 @@
 /*
- * The explorer's insides: blocks.c keeps the graph of blocks, and run.c runs their code.
+ * The explorer's insides: blocks.c keeps the graph of blocks, run.c runs their code, and settle.c
+ * writes their rules.
  *
  * Nothing says whether a call returns. So the code after a call is explored last, and when it
  * contradicts itself (it is data, the next function, or another path's block) the call is taken
@@ -93,10 +94,21 @@ static inline OpBlock *op_block(const OpExplorer *explorer, guint number)
 	return &g_array_index(explorer->blocks, OpBlock, number);
 }
 
+static inline const OpConvention *op_usual_convention(const OpExplorer *explorer)
+{
+	return &explorer->machine->decoder->conventions[0];
+}
+
+static inline gboolean op_explorer_is_code(const OpExplorer *explorer, guint64 address)
+{
+	guint64 low, high;
+
+	return op_target_code_range(explorer->survey->target, address, &low, &high);
+}
+
 static inline gboolean op_explorer_is_fresh(const OpExplorer *explorer, const OpState *state)
 {
-	return op_state_is_fresh(state, explorer->machine,
-	                         &explorer->machine->decoder->conventions[0]);
+	return op_state_is_fresh(state, explorer->machine, op_usual_convention(explorer));
 }
 
 void op_run_block(OpExplorer *explorer, guint number);

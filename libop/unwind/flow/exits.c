@@ -1,14 +1,11 @@
 #include "libop/unwind/flow/exits.h"
 
+#include "libop/unwind/flow/calls.h"
+
 #define MAX_INLINE_TABLE_DISTANCE 32
 #define MAX_OPEN_JUMPS 1024
 #define NEAR_JUMP 256
 #define MAX_WRAPPER_SIZE 128
-
-static const OpConvention *usual_convention(const OpExplorer *explorer)
-{
-	return &explorer->machine->decoder->conventions[0];
-}
 
 /* The run leaves the function with a frame, as the next function would had a call run into it. */
 static void leave_framed(OpExplorer *explorer, const OpRun *run, gint32 depth_at_entry)
@@ -18,7 +15,7 @@ static void leave_framed(OpExplorer *explorer, const OpRun *run, gint32 depth_at
 	if (op_state_depth(&run->state, explorer->machine, &depth) && depth != depth_at_entry)
 		op_blocks_contradict_at(explorer, run,
 		                        depth - depth_at_entry +
-		                                usual_convention(explorer)->sp_offset);
+		                                op_usual_convention(explorer)->sp_offset);
 	else if (run->state.thread == OP_THREAD_ENTRY ||
 	         op_state_holds(&run->state, explorer->machine->arch->abi.link) ==
 	                 OP_HOLDS_STALE_LINK)
@@ -60,7 +57,7 @@ static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
 	explorer->findings.switches_stack |= !has_depth && target == OP_HOLDS_OTHER;
 	/* An x86 function takes down its frame record first, so this return is another's. */
 	if (target == OP_HOLDS_STALE_LINK ||
-	    (!has_depth && run->landing && usual_convention(explorer)->sp_offset &&
+	    (!has_depth && run->landing && op_usual_convention(explorer)->sp_offset &&
 	     op_state_has_frame_record(&run->state, explorer->machine)))
 		op_blocks_contradict(explorer, run);
 	else if (!has_depth || depth != 0)
@@ -112,7 +109,7 @@ static gboolean has_undone_frame(const OpExplorer *explorer, const OpRun *run)
 {
 	/* A case or a cold part calls too, but by the x86 stack's alignment it is no entry. */
 	gboolean had_frame =
-		!usual_convention(explorer)->sp_offset || explorer->findings.aligns_call;
+		!op_usual_convention(explorer)->sp_offset || explorer->findings.aligns_call;
 
 	return (run->landing && had_frame) ||
 	       !op_explorer_is_fresh(explorer, &explorer->guess.state);
@@ -126,13 +123,6 @@ static gboolean strays(const OpExplorer *explorer, const OpRun *run, guint64 tar
 	       (target < explorer->lowest_entry ||
 	        op_survey_next_start(explorer->survey, MIN(target, run->address) + 1) <
 	                MAX(target, run->address));
-}
-
-static gboolean is_code(const OpExplorer *explorer, guint64 address)
-{
-	guint64 low, high;
-
-	return op_target_code_range(explorer->survey->target, address, &low, &high);
 }
 
 /* Whether a jump with no frame is more likely within a function than a tail call. */
@@ -152,7 +142,7 @@ static void take_jump(OpExplorer *explorer, const OpRun *run, const OpInsn *insn
 		op_blocks_contradict(explorer, run);
 	} else if (!is_fresh || is_near(explorer, run, target)) {
 		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
-	} else if (!explorer->guess.is_certain && !is_code(explorer, target)) {
+	} else if (!explorer->guess.is_certain && !op_explorer_is_code(explorer, target)) {
 		op_blocks_end_badly(explorer, run);
 	} else {
 		explorer->findings.tail_target = target;
@@ -182,16 +172,6 @@ static gboolean hands_over(const OpExplorer *explorer, const OpState *state)
 	       op_state_is_fresh(state, explorer->machine, &decoder->conventions[1]);
 }
 
-/* On x86, padding after a call nearly always means that the function has ended. */
-static gboolean lands_on_padding(OpExplorer *explorer, const OpRun *run, guint64 landing)
-{
-	OpInsn insn;
-
-	return usual_convention(explorer)->sp_offset &&
-	       op_reader_decode(&explorer->survey->reader, landing, run->mode, &insn) &&
-	       insn.flags & OP_INSN_PADDING;
-}
-
 static gboolean has_first_frame(const OpExplorer *explorer, const OpRun *run)
 {
 	struct opw_rule first;
@@ -211,7 +191,7 @@ static void note_open_jump(OpExplorer *explorer, const OpRun *run, const OpInsn 
 /* No tail call goes through a register that the caller must get back, so the frame is not gone. */
 static gboolean jumps_through_saved_reg(const OpExplorer *explorer, const OpInsn *insn)
 {
-	return usual_convention(explorer)->sp_offset && insn->target_reg != OPW_NO_REG &&
+	return op_usual_convention(explorer)->sp_offset && insn->target_reg != OPW_NO_REG &&
 	       !(explorer->machine->decoder->call_clobbers >> insn->target_reg % OPW_REGS & 1);
 }
 
@@ -233,10 +213,11 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 	} else if (run->state.thread == OP_THREAD_ENTRY) {
 		return;
 	} else if (insn->flow == OP_FLOW_LEAVE) {
-		leave_framed(explorer, run, usual_convention(explorer)->sp_offset);
+		leave_framed(explorer, run, op_usual_convention(explorer)->sp_offset);
 	} else if (run->landing && run->address - landing < MAX_WRAPPER_SIZE &&
 	           (insn->flow == OP_FLOW_TAIL ||
-	            (run->block == run->landing && lands_on_padding(explorer, run, landing)))) {
+	            (run->block == run->landing &&
+	             op_calls_land_on_padding(explorer, run, landing)))) {
 		/* The call may have run into a function that does nothing but pass control on. */
 		if (!explorer->is_settling)
 			g_array_append_val(explorer->doubtful_ends, landing);
@@ -257,108 +238,6 @@ static void take_indirect(OpExplorer *explorer, const OpRun *run, const OpInsn *
 	}
 }
 
-/*
- * x86 code aligns the stack for a call, and then the call pushes a word. So a run that has gone on
- * into the next function makes misaligned calls. On i386, calls of local functions may be too.
- */
-static void check_alignment(OpExplorer *explorer, const OpRun *run)
-{
-	const OpMachine *machine = explorer->machine;
-	gint32 depth;
-
-	if (op_state_is_aligned(&run->state, machine))
-		explorer->findings.aligns_call = TRUE;
-	else if (!run->landing || !op_state_depth(&run->state, machine, &depth) ||
-	         !op_state_is_aligned(&op_block(explorer, run->landing)->state, machine))
-		return;
-	else if (machine->arch->abi.word_size == 8)
-		op_blocks_contradict(explorer, run);
-	else
-		explorer->findings.misaligns_call = TRUE;
-}
-
-/* Hand-written code calls its own subroutines with no frame, or with its base in any register. */
-static gboolean calls_subroutine(OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
-                                 guint32 *clobbers)
-{
-	const OpDecoder *decoder = explorer->machine->decoder;
-	gint32 depth;
-
-	return decoder->summarize && insn->target &&
-	       (op_explorer_is_fresh(explorer, &run->state) ||
-	        !op_state_depth(&run->state, explorer->machine, &depth)) &&
-	       decoder->summarize(explorer->survey->target, insn->target, clobbers);
-}
-
-/* The arguments that a callee pops are gone after the call, but not during it. */
-static void land(OpExplorer *explorer, const OpRun *run, const OpInsn *call, guint64 next)
-{
-	const OpDecoder *decoder = explorer->machine->decoder;
-	guint sp = explorer->machine->arch->abi.sp;
-	guint popped = decoder->popped_by && call->target
-	                       ? decoder->popped_by(explorer->survey->target, call->target)
-	                       : 0;
-
-	if (popped) {
-		OpRun after = *run;
-		OpInsn pop = { 0 };
-
-		op_insn_effect(&pop, OP_EFFECT_ADD, sp, sp, (gint32)popped);
-		if (op_state_apply(&after.state, explorer->machine, &pop) <= OP_APPLIED)
-			op_blocks_land(explorer, &after, next, call);
-	} else {
-		op_blocks_land(explorer, run, next, call);
-	}
-}
-
-static void take_mcount_call(OpExplorer *explorer, OpRun *run, const OpInsn *call, guint64 next)
-{
-	const OpMachine *machine = explorer->machine;
-	const struct opw_abi *abi = &machine->arch->abi;
-	OpInsn mcount = { .clobbers = machine->decoder->call_clobbers };
-	OpState after = run->state;
-
-	op_insn_effect(&mcount, OP_EFFECT_ADD, abi->link, machine->decoder->mcount_reg, 0);
-	op_insn_effect(&mcount, OP_EFFECT_ADD, abi->sp, abi->sp, machine->decoder->mcount_pops);
-	op_state_apply(&after, machine, &mcount);
-	op_state_call(&run->state, machine, mcount.clobbers);
-	op_blocks_jump(explorer, run, next, call->next_mode, &after);
-}
-
-static void take_call(OpExplorer *explorer, OpRun *run, const OpInsn *insn, guint64 next)
-{
-	const OpGuess *guess = &explorer->guess;
-	guint32 clobbers = explorer->machine->decoder->call_clobbers, changed = clobbers;
-	gboolean returns = calls_subroutine(explorer, run, insn, &changed);
-	gboolean is_unframed = !returns && op_explorer_is_fresh(explorer, &run->state);
-	const struct opw_rule *after = returns ? op_survey_rule(explorer->survey, next) : NULL;
-	struct opw_rule rule;
-	gboolean is_lost;
-
-	if (insn->target && !guess->is_certain && !is_code(explorer, insn->target))
-		explorer->findings.has_doubts = TRUE;
-	explorer->findings.calls = TRUE;
-	if (usual_convention(explorer)->sp_offset)
-		check_alignment(explorer, run);
-	op_state_call(&run->state, explorer->machine, clobbers & changed);
-	explorer->findings.joins |= after && op_state_obeys(&run->state, after);
-	if (explorer->is_settling && insn->target > guess->address &&
-	    insn->target < guess->near_end)
-		op_sorted_insert(explorer->survey->callees,
-		                 &(guint64){ insn->target + insn->target_mode });
-	/* Where calls push their address, one without a frame is more likely in a cold part. */
-	is_lost = !op_state_rule(&run->state, explorer->machine, &rule) ||
-	          (is_unframed && !guess->is_certain && usual_convention(explorer)->sp_offset);
-	explorer->findings.loses_return |= is_lost;
-	/* A function ends at a call of the next one, and musl's _start also at padding. */
-	if (usual_convention(explorer)->sp_offset &&
-	    (insn->target == next ||
-	     (run->state.thread == OP_THREAD_ENTRY && lands_on_padding(explorer, run, next))))
-		return;
-	if (guess->is_certain || !is_lost)
-		land(explorer, run, insn, next);
-}
-
 /* Once it is saved, the link register can serve a switch like any other. */
 static gboolean is_return(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
                           OpHolds target)
@@ -376,17 +255,12 @@ static gboolean is_return(const OpExplorer *explorer, const OpRun *run, const Op
 void op_exits_take(OpExplorer *explorer, OpRun *run, const OpInsn *insn, OpHolds target,
                    guint64 next)
 {
-	guint mcount_reg = explorer->machine->decoder->mcount_reg;
-
 	switch (insn->flow) {
 	case OP_FLOW_JUMP:
 		take_jump(explorer, run, insn);
 		break;
 	case OP_FLOW_CALL:
-		if (mcount_reg && op_state_holds(&run->state, mcount_reg) == OP_HOLDS_RETURN)
-			take_mcount_call(explorer, run, insn, next);
-		else
-			take_call(explorer, run, insn, next);
+		op_calls_take(explorer, run, insn, next);
 		break;
 	case OP_FLOW_TABLE:
 		take_table(explorer, run, insn);

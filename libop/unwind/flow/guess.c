@@ -165,6 +165,13 @@ static gboolean try_landing_pad(OpSweep *sweep, guint64 address)
 	       try_body(sweep, &guess, BODY_BY_TABLE);
 }
 
+static gboolean try_framed_code(OpSweep *sweep, guint64 address, const OpFindings as_function[2])
+{
+	return try_case(sweep, address, 0, as_function) ||
+	       try_case(sweep, address, 1, as_function) ||
+	       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address);
+}
+
 static gboolean is_called(const OpSweep *sweep, guint64 address, guint mode)
 {
 	return op_sorted_has(sweep->survey->callees, address + mode, address + mode + 1);
@@ -254,9 +261,7 @@ static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 	OpGuess guess;
 
 	if (has_listed_frame(sweep, address))
-		return try_case(sweep, address, 0, findings) ||
-		       try_case(sweep, address, 1, findings) ||
-		       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address);
+		return try_framed_code(sweep, address, findings);
 	for (guint i = 0; i < op_sweep_mode_count(sweep); i++) {
 		const OpFindings *found = &findings[first_mode ^ i];
 
@@ -278,8 +283,7 @@ static gboolean try_unknown_code(OpSweep *sweep, guint64 address)
 	/* A function that could not be explained still ends the one before it. */
 	if (sweep->in_step && findings[sweep->mode].saves_return)
 		op_sorted_insert(sweep->survey->prologues, &address);
-	return try_case(sweep, address, 0, findings) || try_case(sweep, address, 1, findings) ||
-	       try_lazy_binder(sweep, address, 0, FALSE) || try_landing_pad(sweep, address) ||
+	return try_framed_code(sweep, address, findings) ||
 	       (sweep->in_step && findings[sweep->mode].switches_stack &&
 	        !findings[sweep->mode].is_refuted && rule_out(sweep, address));
 }

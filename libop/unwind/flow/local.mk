@@ -10,7 +10,10 @@ libop_a_SOURCES += \
 	libop/unwind/arm/thumb2.c \
 	libop/unwind/flow/blocks.c \
 	libop/unwind/flow/blocks.h \
+	libop/unwind/flow/calls.c \
+	libop/unwind/flow/calls.h \
 	libop/unwind/flow/decoder.h \
+	libop/unwind/flow/effects.c \
 	libop/unwind/flow/exits.c \
 	libop/unwind/flow/exits.h \
 	libop/unwind/flow/explore.c \
@@ -24,6 +27,8 @@ libop_a_SOURCES += \
 	libop/unwind/flow/reader.h \
 	libop/unwind/flow/rule.c \
 	libop/unwind/flow/run.c \
+	libop/unwind/flow/settle.c \
+	libop/unwind/flow/settle.h \
 	libop/unwind/flow/starts.c \
 	libop/unwind/flow/starts.h \
 	libop/unwind/flow/state.c \

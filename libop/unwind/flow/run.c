@@ -1,5 +1,6 @@
 /* Runs the instructions of one block on an abstract state. */
 #include "libop/unwind/flow/exits.h"
+#include "libop/unwind/flow/settle.h"
 
 #define MAX_LITERAL_DISTANCE (1 << 20)
 
@@ -29,66 +30,6 @@ static void select_predicate(const OpExplorer *explorer, OpRun *run, const OpIns
 	run->predicate = insn->predicate;
 	if (run->predicate)
 		run->otherwise = run->state;
-}
-
-static OpState either_way(const OpExplorer *explorer, const OpRun *run)
-{
-	OpState state = run->state;
-
-	if (run->predicate)
-		op_state_merge(&state, explorer->machine, &run->otherwise);
-	return state;
-}
-
-/* Returns the survey's mark, or 0 where this exploration should find out for itself. */
-static inline guint firmly_settled(const OpExplorer *explorer, guint64 address)
-{
-	guint mark = *op_marks_at(&explorer->survey->settled, address);
-
-	return mark & OP_SETTLED_WEAKLY || (explorer->depth && mark >= OP_FIRST_RULE) ? 0 : mark;
-}
-
-static guint mode_mark(const OpExplorer *explorer, const OpRun *run)
-{
-	return explorer->machine->decoder->odd_code == OP_ODD_IS_MODE_1 && run->mode % 2
-	               ? OP_SETTLED_MODE_1
-	               : 0;
-}
-
-/* Returns the survey's mark for code in this state. */
-static guint mark_for(OpExplorer *explorer, const OpRun *run, const OpState *state)
-{
-	gboolean is_doubted = op_block(explorer, run->block)->ends == OP_ENDS_BADLY;
-	struct opw_rule rule = { .kind = OPW_RULE_UNKNOWN };
-	OpState saved;
-
-	/* Cases that are yet to be found may change registers, or call alloca, and come here. */
-	if (explorer->findings.jumps_framed) {
-		saved = *state;
-		op_state_allow_for_cases(&saved, explorer->machine, explorer->frame_pointer);
-		state = &saved;
-	}
-	if (!is_doubted)
-		op_state_rule(state, explorer->machine, &rule);
-	return op_survey_mark(explorer->survey, &rule) | mode_mark(explorer, run) |
-	       (explorer->settles_weakly || is_doubted ? OP_SETTLED_WEAKLY : 0);
-}
-
-static void settle(OpExplorer *explorer, const OpRun *run, guint64 address, guint size,
-                   const OpState *state)
-{
-	op_survey_settle(explorer->survey, address, size, mark_for(explorer, run, state));
-}
-
-/* Settles the instruction that the run stands at. Most have the mark of the one before. */
-static void settle_here(OpExplorer *explorer, OpRun *run, guint size)
-{
-	if (!run->mark) {
-		OpState state = either_way(explorer, run);
-
-		run->mark = mark_for(explorer, run, &state);
-	}
-	op_survey_settle(explorer->survey, run->address, size, run->mark);
 }
 
 /* The rule may differ from here on. */
@@ -215,8 +156,8 @@ static gboolean run_delay_slot(OpExplorer *explorer, OpRun *run, guint64 *next)
 	}
 	/* If it is also the target of a jump, that block gives the rule. */
 	if (explorer->is_settling && !*op_marks_at(&explorer->marks, address) &&
-	    firmly_settled(explorer, address) < OP_FIRST_RULE)
-		settle(explorer, run, address, slot.size, &run->state);
+	    op_firmly_settled(explorer, address) < OP_FIRST_RULE)
+		op_settle(explorer, run, address, slot.size, &run->state);
 	*next += slot.size;
 	return apply(explorer, run, &slot, address);
 }
@@ -231,26 +172,6 @@ static void part_threads(OpRun *run, OpState *skipped, const OpInsn *insn)
 	op_state_init_thread(insn->flags & OP_INSN_IF_ZERO ? &run->state : skipped);
 }
 
-/*
- * A caller's rule is looked up at the last byte before the return address. Without a delay slot
- * that is the call's own, which must then hold both before the call and all through it.
- */
-static void settle_call(OpExplorer *explorer, const OpRun *run, const OpInsn *insn, OpState *before)
-{
-	guint64 slot = run->address + insn->size;
-	const struct opw_rule *other;
-
-	if (!(insn->flags & OP_INSN_DELAYED)) {
-		op_state_merge(before, explorer->machine, &run->state);
-		settle(explorer, run, run->address, insn->size, before);
-	} else if (!*op_marks_at(&explorer->marks, slot)) {
-		settle(explorer, run, slot, insn->size, &run->state);
-	} else if ((other = op_survey_rule(explorer->survey, slot)) &&
-	           !op_state_obeys(&run->state, other)) {
-		op_survey_settle(explorer->survey, slot, insn->size, OP_SETTLED_UNKNOWN);
-	}
-}
-
 /* Runs an instruction that moves control, which ends the block. */
 static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 {
@@ -260,7 +181,7 @@ static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 	OpHolds target;
 
 	if (explorer->is_settling)
-		before = either_way(explorer, run);
+		before = op_run_either_way(explorer, run);
 	if (!apply(explorer, run, insn, run->address))
 		return;
 	target = op_state_holds(&run->state, insn->target_reg);
@@ -269,7 +190,7 @@ static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 		/* A thread that is stopped in the slot shows the branch's address. */
 		if (explorer->is_settling) {
 			op_state_merge(&before, explorer->machine, &run->state);
-			settle(explorer, run, run->address, insn->size, &before);
+			op_settle(explorer, run, run->address, insn->size, &before);
 		}
 		if (!run_delay_slot(explorer, run, &next))
 			return;
@@ -281,7 +202,7 @@ static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 	                    op_explorer_is_fresh(explorer, &run->state);
 	op_exits_take(explorer, run, insn, target, next);
 	if (insn->flow == OP_FLOW_CALL && explorer->is_settling)
-		settle_call(explorer, run, insn, &before);
+		op_settle_call(explorer, run, insn, &before);
 	if (may_skip)
 		op_blocks_jump(explorer, run, next, insn->next_mode, &skipped);
 }
@@ -290,16 +211,16 @@ static void run_branch(OpExplorer *explorer, OpRun *run, const OpInsn *insn)
 static gboolean misreads(const OpExplorer *explorer, const OpRun *run, const OpInsn *insn,
                          guint first, gboolean begins)
 {
-	OpStartKind other_mode = mode_mark(explorer, run) ? OP_START_MODE_0 : OP_START_MODE_1;
+	OpStartKind other_mode = op_mode_mark(explorer, run) ? OP_START_MODE_0 : OP_START_MODE_1;
 
 	if (begins && op_starts_kind(explorer->survey->starts, run->address) == other_mode)
 		return TRUE;
 	if (first >= OP_FIRST_RULE)
 		return first & OP_SETTLED_INSIDE ||
-		       (first & OP_SETTLED_MODE_1) != mode_mark(explorer, run);
+		       (first & OP_SETTLED_MODE_1) != op_mode_mark(explorer, run);
 	return (first == OP_SETTLED_DATA && run->just_landed) ||
 	       (insn->size > explorer->machine->arch->abi.code_align &&
-	        firmly_settled(explorer, run->address + insn->size - 1) >= OP_FIRST_RULE);
+	        op_firmly_settled(explorer, run->address + insn->size - 1) >= OP_FIRST_RULE);
 }
 
 /* Returns FALSE if an instruction there would overlap data or another instruction. */
@@ -325,7 +246,7 @@ static gboolean claim(OpExplorer *explorer, const OpRun *run, guint size)
 static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start, OpInsn *insn)
 {
 	OpSurvey *survey = explorer->survey;
-	guint settled = firmly_settled(explorer, run->address);
+	guint settled = op_firmly_settled(explorer, run->address);
 	gboolean is_own = explorer->is_settling && (*op_marks_at(&explorer->marks, run->address) &
 	                                            OP_MARK_BLOCK) == run->block;
 	gboolean is_first = run->address == explorer->guess.address;
@@ -385,22 +306,6 @@ static gboolean run_straight(OpExplorer *explorer, OpRun *run, const OpInsn *ins
 	return FALSE;
 }
 
-/* A block that changes nothing has one rule, so only its last instruction needs to run again. */
-static void skip_quiet_part(OpExplorer *explorer, OpRun *run, const OpBlock *block)
-{
-	guint step = explorer->machine->arch->abi.code_align;
-
-	run->mark = mark_for(explorer, run, &run->state);
-	for (; run->address < block->address + block->quiet_size; run->address += step)
-		*op_marks_at(&explorer->survey->settled, run->address) =
-			run->mark | (*op_marks_at(&explorer->marks, run->address) & OP_MARK_INSIDE
-		                             ? OP_SETTLED_INSIDE
-		                             : 0);
-	run->mode = block->last_mode;
-	run->just_landed = run->is_at_head = FALSE;
-	op_state_forget_incidentals(&run->state, explorer->machine);
-}
-
 void op_run_block(OpExplorer *explorer, guint number)
 {
 	const OpBlock *block = op_block(explorer, number);
@@ -413,7 +318,7 @@ void op_run_block(OpExplorer *explorer, guint number)
 	OpInsn insn;
 
 	if (explorer->is_settling && block->quiet_size)
-		skip_quiet_part(explorer, &run, block);
+		op_settle_quiet_part(explorer, &run, block);
 	next_start = op_survey_next_start(explorer->survey, run.address);
 	while (may_enter(explorer, &run, &next_start, &insn)) {
 		if (!(insn.flags & OP_INSN_PADDING))
@@ -424,7 +329,7 @@ void op_run_block(OpExplorer *explorer, guint number)
 		if (insn.predicate || run.predicate)
 			select_predicate(explorer, &run, &insn);
 		if (explorer->is_settling)
-			settle_here(explorer, &run, insn.size);
+			op_settle_here(explorer, &run, insn.size);
 		last = run.address;
 		last_mode = run.mode;
 		if (insn.flow != OP_FLOW_NEXT && insn.flow != OP_FLOW_SYSCALL) {
