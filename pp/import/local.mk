@@ -6,7 +6,8 @@ libopreport_a_SOURCES += pp/import/perf.c pp/import/perf-code.c pp/import/perf-c
 	pp/import/perf-header.c pp/import/perf-header.h pp/import/perf-kernel.c \
 	pp/import/perf-stream.c pp/import/perf-stream.h
 libopreport_a_SOURCES += pp/import/core.c pp/import/core-code.c pp/import/core-code.h \
-	pp/import/core-file.c pp/import/core-file.h pp/import/core-kernel.c pp/import/core-kernel.h
+	pp/import/core-file.c pp/import/core-file.h pp/import/core-kernel.c pp/import/core-kernel.h \
+	pp/import/core-search.c pp/import/core-search.h
 
 if REPORTS
 bin_PROGRAMS += opimport
