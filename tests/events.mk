@@ -2,8 +2,3 @@ check_PROGRAMS += tests/unit/events
 TESTS += tests/system/test_completion.py tests/system/test_html.py \
 	tests/system/test_ocount.py tests/system/test_ophelp.py
 EXTRA_DIST += tests/check-install tests/programs/touch-pages.c
-
-# Hardware events, on the ARM guests.
-.PHONY: check-counters
-check-counters: all
-	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/guest/test_counters.py

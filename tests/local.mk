@@ -13,6 +13,7 @@ include tests/samples.mk
 include tests/unwind.mk
 include tests/boards.mk
 include tests/oracle.mk
+include tests/guest.mk
 include tests/symbols.mk
 include tests/reports.mk
 include tests/events.mk

@@ -13,7 +13,7 @@ tests_oracle_probe_so_CFLAGS = $(AM_CFLAGS) -fPIC
 tests/oracle/probe_so-%.o: override CFLAGS += -fno-sanitize=all
 tests_oracle_probe_so_LINK = $(CC) -shared -o $@
 tests_oracle_probe_so_LDADD =
-EXTRA_DIST += tests/oracle/generate.py tests/oracle/matrix.py tests/guest
+EXTRA_DIST += tests/oracle/generate.py tests/oracle/matrix.py
 
 ORACLE_SEED = 0
 .PHONY: oracle bench-oracle
@@ -24,13 +24,4 @@ bench-oracle: oracle
 
 TESTS += tests/system/test_import_core.py tests/system/test_meta.py \
 	tests/system/test_oracle.py
-EXTRA_DIST += tests/programs/board-work.c tests/programs/dump-core.c tests/programs/dump-kernel.c
-
-GUESTS = armhf mipsel arm64 amd64
-.PHONY: check-guests bench-guests
-check-guests: all
-	$(AM_TESTS_ENVIRONMENT) GUESTS='$(GUESTS)' python3 -B $(srcdir)/tests/guest/test_guests.py
-bench-guests: all oracle
-	$(AM_TESTS_ENVIRONMENT) python3 -B $(srcdir)/tests/oracle/matrix.py armhf mipsel \
-		--count 40 --jobs $$(nproc) --show 0 --stock; status=$$?; \
-		python3 -B $(srcdir)/tests/guest/bench.py armhf mipsel && exit $$status
+EXTRA_DIST += tests/programs/dump-core.c tests/programs/dump-kernel.c

@@ -1,5 +1,6 @@
 #!/usr/bin/env python3
-"""Profiles Debian's stock programs in a guest, with opwalk and with Debian's perf.
+"""Profiles Debian's stock programs in a guest, with opwalk and with Debian's perf, and counts
+how often the daemon wakes on an idle machine.
 
 usage: bench.py ARCH...
 
@@ -8,12 +9,15 @@ depend on the host. A stack of perf's counts as complete if it passes through __
 """
 import pathlib
 import random
+import re
 import sys
 import tempfile
 
 import guest
 
 GOAL = 98
+MOST_WAKEUPS = 2
+IDLE_SECONDS = 60
 PROGRAMS = {
     "sort": "/sysroot/usr/bin/sort --parallel=1 -k2 -n /tmp/words",
     "gzip": "/sysroot/bin/gzip -9c /tmp/words /tmp/words",
@@ -35,6 +39,19 @@ select count(*), avg(a) from t group by b like '3%1';
 """
 SHELL = """f() { local a=$1; case $a in *1) return 1;; esac; echo "${a//2/x}"; }
 for ((i = 0; i < 2000; i++)); do f $((i * 7)) || v[i]=$i; done
+"""
+# The first count has the daemon analyse the programs that counting runs.
+IDLE = f"""
+count() {{ grep ^voluntary /proc/$(cat /tmp/$capture/lock)/task/*/status /dev/null >$capture.$1; }}
+for capture in hook snapshot; do
+    opcontrol --session-dir=/tmp/$capture --capture=$capture --start
+    count before
+    sleep 20
+    count before
+    sleep {IDLE_SECONDS}
+    count after
+    opcontrol --session-dir=/tmp/$capture --shutdown
+done
 """
 
 
@@ -94,12 +111,28 @@ def report(arch, folder):
     return met
 
 
+def read_sleeps(path):
+    """Returns how often each thread has gone to sleep."""
+    return {tid: int(count) for tid, count in re.findall(r"task/(\d+).*\s(\d+)", path.read_text())}
+
+
+def measure_idle(arch, folder):
+    """Prints the wake-ups of all the daemon's threads, and returns whether they are few enough."""
+    guest.run(arch, folder, IDLE, skips_sleep=True)
+    rates = []
+    for capture in ("hook", "snapshot"):
+        before, after = (read_sleeps(folder / f"{capture}.{when}") for when in ("before", "after"))
+        rates.append(sum(count - before.get(tid, 0) for tid, count in after.items()) / IDLE_SECONDS)
+        print(f"idle, whole machine, {capture}: {rates[-1]:.2f} wake-ups a second")
+    return max(rates) <= MOST_WAKEUPS
+
+
 def main():
     results = []
     for arch in sys.argv[1:] or sys.exit(__doc__):
         with tempfile.TemporaryDirectory(prefix="opwalk-bench-") as folder:
             measure(arch, pathlib.Path(folder))
-            results.append(report(arch, pathlib.Path(folder)))
+            results += [report(arch, pathlib.Path(folder)), measure_idle(arch, pathlib.Path(folder))]
     return not all(results)
 
 

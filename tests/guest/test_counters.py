@@ -1,9 +1,5 @@
 """Hardware events on QEMU's emulated PMU, and what needs a whole machine or its settings."""
-import pathlib
-import subprocess
-import tempfile
-
-import guest
+import booted
 import opwalk
 
 PAGES = 2000
@@ -27,25 +23,15 @@ done
 ocount -bf cpus -s -c -i 3000:1 -e PAGE_FAULTS
 wait
 
-mkdir -p /etc
-echo 'user:x:1000:1000::/tmp:/bin/sh' >>/etc/passwd
 cp "$(which ocount)" /tmp
 ! su user -c '/tmp/ocount true' 2>denied
 """
 
 
-class Counters:
-    @classmethod
-    def setUpClass(cls):
-        scratch = tempfile.TemporaryDirectory(prefix="opwalk-guest-")
-        cls.addClassCleanup(scratch.cleanup)
-        cls.shared = pathlib.Path(scratch.name)
-        subprocess.run([f"{guest.TRIPLETS[cls.arch]}-gcc", "-O2", "-pthread",
-                        opwalk.PROGRAMS / "touch-pages.c", "-o", cls.shared / "work"], check=True)
-        guest.run(cls.arch, cls.shared, SCRIPT, GUEST_PMU="1", GUEST_REPORTS="no")
-
-    def read(self, name):
-        return (self.shared / name).read_text()
+class Counters(booted.Guest):
+    script = SCRIPT
+    programs = {"work": "touch-pages.c"}
+    settings = {"GUEST_PMU": "1", "GUEST_REPORTS": "no"}
 
     def rows(self, name):
         return [line.split(",") for line in self.read(name).splitlines() if "," in line]
@@ -93,7 +79,3 @@ class Arm64(Counters, opwalk.Case):
     def test_event_that_the_core_lacks_is_refused(self):
         self.assertIn("does not have the event L1D_CACHE_REFILL", self.read("refill"))
         self.assertNotIn("\nL1D_CACHE_REFILL:", self.read("list"))
-
-
-if __name__ == "__main__":
-    opwalk.main()

@@ -1,26 +1,20 @@
 """Whole-machine sessions on Debian's kernels under QEMU. Each class boots one guest."""
-import os
-import pathlib
 import re
-import shutil
-import subprocess
-import tempfile
-import unittest
 
 import guest
 import opwalk
+from booted import CAPTURES, Guest
 
-START = r"_?_start;.*\bmain;repeat"
-COMPUTE = "compute(;sized(;leaf)?)?"
-# The kernel's own unwinder may stop short, and in the kernel MIPS does not know alloca's register.
-KNOWN_GAPS = r"\[missing-kernel-frames\]|^\[truncated\];sized;.*_\[k\]$"
-CAPTURES = ("hook", "snapshot")
+GAP = "[missing-kernel-frames]"
 SESSION = """
 record() {
     name=$1
     shift
     opcontrol --session-dir=/tmp/$name "$@" --start
     ./work 0.1
+    # Kernel threads clear these away.
+    for i in $(seq 16); do unshare -n true; done
+    sleep 0.3
     opcontrol --session-dir=/tmp/$name --stop
     opreport --session-dir=/tmp/$name -c >$name.callgraph
     opreport --session-dir=/tmp/$name --format=folded >$name.folded
@@ -30,55 +24,8 @@ record() {
 """
 
 
-class Guest:
-    """Runs `script` once, in a folder with the program `work`."""
-    flags = ()
-    settings = {}
-
-    @classmethod
-    def setUpClass(cls):
-        compiler = f"{guest.TRIPLETS[cls.arch]}-gcc"
-        if not shutil.which(compiler):
-            raise unittest.SkipTest(f"{compiler} is not installed")
-        scratch = tempfile.TemporaryDirectory(prefix="opwalk-guest-")
-        cls.addClassCleanup(scratch.cleanup)
-        cls.shared = pathlib.Path(scratch.name)
-        subprocess.run([compiler, "-O2", "-fomit-frame-pointer", "-pthread", *cls.flags,
-                        opwalk.PROGRAMS / "board-work.c", "-o", cls.shared / "work"], check=True)
-        guest.run(cls.arch, cls.shared, cls.script, **cls.settings)
-
-    def stacks(self, name, program="work"):
-        folded = guest.read_folded(self.shared / f"{name}.folded")
-        return {stack.removeprefix(f"{program};"): count for stack, count in folded.items()
-                if stack.startswith(f"{program};")}
-
-    def report_on_host(self, session, name):
-        root, libraries = self.dir / name, f"lib/{guest.TRIPLETS[self.arch]}"
-        shutil.copytree(guest.sysroot(self.arch) / libraries, root / "sysroot" / libraries, True)
-        (root / "mnt").mkdir()
-        shutil.copy(self.shared / "work", root / "mnt")
-        self.run_tool("opreport", f"--session-dir={self.shared / session}", f"--root={root}",
-                      "--format=folded", "-o", self.shared / f"{name}.folded")
-
-    def check_place(self, name, marker, pattern, least=20):
-        """Nearly all stacks through `marker` match, and the others are marked as truncated."""
-        stacks = {stack: count for stack, count in self.stacks(name).items()
-                  if re.search(marker, stack) and not re.search(KNOWN_GAPS, stack)}
-        # An interrupt may come on top of any of them.
-        right = re.compile(pattern + r"(;[^;]*_\[k\])*")
-        wrong = {stack: count for stack, count in stacks.items() if not right.fullmatch(stack)}
-        self.assertGreaterEqual(sum(stacks.values()), least, self.stacks(name))
-        self.assertEqual([stack for stack in wrong if not stack.startswith("[truncated]")], [])
-        self.assertLessEqual(sum(wrong.values()), 1 + 0.03 * sum(stacks.values()), wrong)
-
-    def check_user_stacks(self, name):
-        self.check_place(name, "main;repeat;compute|^.truncated.;(repeat;)?(compute|sized|leaf)",
-                         f"{START};{COMPUTE}")
-        self.check_place(name, "handler;compute", f"{START};interrupt;.*;handler;{COMPUTE}")
-        self.check_place(name, "worker;repeat;compute", rf"(?!.trunc).*;worker;repeat;{COMPUTE}")
-
-
 class Machine(Guest):
+    most_gaps = 0.02
     script = SESSION + """
 record hook --capture=hook
 record snapshot --capture=snapshot
@@ -89,8 +36,7 @@ cp -r /tmp/hook hook
         for name in CAPTURES:
             health = guest.read_health(self.shared / f"{name}.health")
             self.assertEqual(health["capture"], name)
-            # A small ring holds 16 snapshots, and a few are lost while the daemon starts.
-            self.assertLess(health["lost"], health["samples"] / 20, health)
+            self.assertEqual(health["lost"], 0, health)
             self.assertGreater(health["samples"], 300)
 
     def test_user_stacks_by_the_hook(self):
@@ -101,28 +47,37 @@ cp -r /tmp/hook hook
 
     def test_kernel_frames_join_the_user_stack(self):
         for name in CAPTURES:
-            self.check_place(name, "urandom_read_iter|get_random_bytes_user",
-                             rf"{START};use_kernel;\w*read;(.*;)?vfs_read_\[k\]")
+            self.check_kernel_stacks(name)
 
-    def test_module_frames_are_named(self):
+    def test_kernel_threads_are_complete(self):
         for name in CAPTURES:
-            self.check_place(name, "use_module.*;p9_client_",
-                             rf"{START};use_module;.*;v9fs_\w+_\[k\]", least=5)
+            stacks = self.stacks(name, "kworker.*")
+            whole = [stack for stack in stacks.elements() if stack.startswith("ret_from_")]
+            self.assertGreaterEqual(len(whole), 6, stacks)
+            for stack in stacks.keys() - whole:
+                self.assertTrue(stack.startswith(GAP), stack)
+
+    def test_kernels_unwinder_seldom_stops_short(self):
+        """MIPS's always does in an exit, whose return address lies in the next function."""
+        for name in CAPTURES:
+            stacks = [stack for stack in self.stacks(name, ".*").elements()
+                      if stack.endswith("_[k]") and "sys_exit" not in stack]
+            gaps = [stack for stack in stacks if GAP in stack]
+            self.assertLess(len(gaps), self.most_gaps * len(stacks), gaps)
 
     def test_call_graph(self):
         for name in CAPTURES:
-            self.assertRegex((self.shared / f"{name}.callgraph").read_text(),
+            self.assertRegex(self.read(f"{name}.callgraph"),
                              r"(?m)^  .* sized\n\d+ .* leaf\n  .* leaf \[self\]$")
 
     def test_kernel_is_unharmed(self):
-        self.assertNotRegex((self.shared / "console").read_text(errors="replace"),
-                            "WARNING:|Oops|BUG:|Unhandled")
+        self.assertNotRegex(self.read("console"), "WARNING:|Oops|BUG:|Unhandled")
 
     def test_report_on_the_host(self):
-        self.report_on_host("hook", "host")
-        self.check_user_stacks("host")
+        self.report_on_host("hook", "hook-on-host")
+        self.check_user_stacks("hook-on-host")
         # The host may have debug files that name more of libc.
-        self.assertEqual(self.kernel_parts("host"), self.kernel_parts("hook"))
+        self.assertEqual(self.kernel_parts("hook-on-host"), self.kernel_parts("hook"))
 
     def kernel_parts(self, name):
         return sorted((stack.count(";"), re.findall(r"[^;]*_\[k\]", stack))
@@ -130,9 +85,10 @@ cp -r /tmp/hook hook
 
 
 class SmallBoard(Guest):
-    """Only records, in 64 MB. On ARM it counts the emulated PMU's cycles."""
+    """Only records, in 64 MB, with the BPF compiler on. On ARM it counts the PMU's cycles."""
     settings = {"GUEST_MEMORY": "64", "GUEST_PMU": "1", "GUEST_REPORTS": "no"}
     script = """
+sysctl net.core.bpf_jit_enable=1
 for name in hook snapshot; do
     opcontrol --session-dir=/tmp/$name --capture=$name --start
     ./work 0.1
@@ -140,7 +96,7 @@ for name in hook snapshot; do
     daemon=/proc/$(pidof oprofiled)
     cat $daemon/status $daemon/maps $daemon/fdinfo/* >$name.memory
     opcontrol --session-dir=/tmp/$name --shutdown
-    cp -r /tmp/$name $name
+    copy_session /tmp/$name $name
     rm -r /tmp/$name
 done
 """
@@ -148,7 +104,7 @@ done
     def test_recorder_fits_in_16_mb(self):
         for name in CAPTURES:
             # Pages of the rings and maps that the daemon has touched are counted twice.
-            facts = (self.shared / f"{name}.memory").read_text()
+            facts = self.read(f"{name}.memory")
             peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", facts)[1])
             rings = sum(int(end, 16) - int(start, 16)
                         for start, end in re.findall(r"(?m)^(\w+)-(\w+) .*perf_event", facts))
@@ -175,13 +131,17 @@ class SmallMipsel(SmallBoard, opwalk.Case):
 
 class Armhf(Machine, opwalk.Case):
     arch = "armhf"
+    # The kernel's tables do not describe prologues, epilogues and some assembly code.
+    most_gaps = 0.1
 
 
 class Mipsel(Machine, opwalk.Case):
     arch = "mipsel"
+    # The kernel reads only prologues, and goes astray in epilogues.
+    most_gaps = 0.04
 
 
-class Mips64el(Machine, opwalk.Case):
+class Mips64el(Mipsel):
     arch = "mips64el"
 
 
@@ -193,14 +153,3 @@ class Arm64(Machine, opwalk.Case):
 
 class Amd64(Machine, opwalk.Case):
     arch = "amd64"
-
-
-def load_tests(loader, tests, _):
-    """GUESTS chooses the architectures."""
-    chosen = os.environ.get("GUESTS", " ".join(guest.TRIPLETS)).split()
-    return loader.suiteClass(suite for suite in tests
-                             if all(getattr(test, "arch", None) in chosen for test in suite))
-
-
-if __name__ == "__main__":
-    opwalk.main()
