@@ -7,9 +7,11 @@ usage: bench.py ARCH...
 Times are the guest's own, which counts 2 ns for each instruction (4 on MIPS), so they do not
 depend on the host. A stack of perf's counts as complete if it passes through __libc_start_main.
 """
+import collections
+import itertools
 import pathlib
 import random
-import re
+import statistics
 import sys
 import tempfile
 
@@ -17,7 +19,7 @@ import guest
 
 GOAL = 98
 MOST_WAKEUPS = 2
-IDLE_SECONDS = 60
+IDLE_SPELLS, SPELL_SECONDS = 9, 10
 PROGRAMS = {
     "sort": "/sysroot/usr/bin/sort --parallel=1 -k2 -n /tmp/words",
     "gzip": "/sysroot/bin/gzip -9c /tmp/words /tmp/words",
@@ -40,17 +42,21 @@ select count(*), avg(a) from t group by b like '3%1';
 SHELL = """f() { local a=$1; case $a in *1) return 1;; esac; echo "${a//2/x}"; }
 for ((i = 0; i < 2000; i++)); do f $((i * 7)) || v[i]=$i; done
 """
-# The first count has the daemon analyse the programs that counting runs.
+# Built-in commands only, to leave the machine idle.
 IDLE = f"""
-count() {{ grep ^voluntary /proc/$(cat /tmp/$capture/lock)/task/*/status /dev/null >$capture.$1; }}
+cd /tmp
+mkfifo silence
 for capture in hook snapshot; do
-    opcontrol --session-dir=/tmp/$capture --capture=$capture --start
-    count before
-    sleep 20
-    count before
-    sleep {IDLE_SECONDS}
-    count after
-    opcontrol --session-dir=/tmp/$capture --shutdown
+    opcontrol --session-dir=$capture --capture=$capture --start
+    daemon=/proc/$(cat $capture/lock)
+    for spell in $(seq 0 {IDLE_SPELLS}); do
+        read -t {SPELL_SECONDS} nothing <>silence || true
+        for thread in $daemon/task/*; do
+            read ran waited turns <$thread/schedstat && echo $thread $turns
+        done >$capture.$spell
+    done
+    opcontrol --session-dir=$capture --shutdown
+    cp $capture.* /mnt
 done
 """
 
@@ -111,20 +117,25 @@ def report(arch, folder):
     return met
 
 
-def read_sleeps(path):
-    """Returns how often each thread has gone to sleep."""
-    return {tid: int(count) for tid, count in re.findall(r"task/(\d+).*\s(\d+)", path.read_text())}
+def read_turns(path):
+    """Returns how often each thread has been given the CPU."""
+    rows = map(str.split, path.read_text().splitlines())
+    return collections.Counter({thread: int(turns) for thread, turns in rows})
 
 
 def measure_idle(arch, folder):
-    """Prints the wake-ups of all the daemon's threads, and returns whether they are few enough."""
+    """Prints the wake-ups of all the daemon's threads, and returns whether they are few enough.
+    The median counts, since in some spells the daemon analyses the shell's code."""
     guest.run(arch, folder, IDLE, skips_sleep=True)
-    rates = []
+    met = True
     for capture in ("hook", "snapshot"):
-        before, after = (read_sleeps(folder / f"{capture}.{when}") for when in ("before", "after"))
-        rates.append(sum(count - before.get(tid, 0) for tid, count in after.items()) / IDLE_SECONDS)
-        print(f"idle, whole machine, {capture}: {rates[-1]:.2f} wake-ups a second")
-    return max(rates) <= MOST_WAKEUPS
+        turns = [read_turns(folder / f"{capture}.{spell}") for spell in range(IDLE_SPELLS + 1)]
+        rates = [(after - before).total() / SPELL_SECONDS
+                 for before, after in itertools.pairwise(turns)]
+        print(f"idle, whole machine, {capture}: {statistics.median(rates):.1f} wake-ups a second, "
+              f"and {max(rates):.1f} in the worst {SPELL_SECONDS} s")
+        met &= statistics.median(rates) <= MOST_WAKEUPS
+    return met
 
 
 def main():
