@@ -63,7 +63,7 @@ void op_model_finish(OpModel *model)
 	op_model_flush(model);
 	turn_arcs_into_rows(model);
 	op_model_flush(model);
-	op_set_clear(&model->stacks.forks);
+	op_stack_tree_seal(&model->stacks);
 	op_set_clear(&model->frames);
 	op_set_clear(&model->function_keys);
 	profile->images = (const OpProfileImage *const *)model->images->pdata;

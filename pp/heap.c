@@ -6,7 +6,7 @@
 
 #define LARGE_PAGE ((gsize)2 << 20)
 #define BEYOND_FIRST_HEAP (256 << 10)
-#define HEAP_PAGES 12
+#define HEAP_PAGES 8
 
 /* The heap up to its first large page, which is set aside untouched. */
 static void *volatile skipped;

@@ -53,7 +53,7 @@ static void grow(OpSet *set)
 
 	g_free(set->slots);
 	set->mask = slots - 1;
-	set->capacity = slots / 8 * 5;
+	set->capacity = slots / 4 * 3;
 	set->items = op_heap_on_large_pages(g_realloc_n(set->items, set->capacity, set->item_size));
 	set->slots = op_heap_on_large_pages(g_new0(guint32, slots));
 	for (guint32 first = 0; first < set->count; first += OP_BATCH) {

@@ -1,5 +1,5 @@
 /*
- * An array without duplicates. An item costs about nine bytes beyond its own size, half of what
+ * An array without duplicates. An item costs about eight bytes beyond its own size, half of what
  * GHashTable takes, which counts for the millions of rows in a profile.
  */
 #pragma once
@@ -27,7 +27,7 @@ guint32 op_set_intern(OpSet *set, const void *key);
  * A look-up in a large set waits for memory twice. Those of a batch wait together, so that time
  * does not grow faster than a profile once that has outgrown the caches.
  */
-#define OP_BATCH 64
+#define OP_BATCH 128
 #define OP_NOT_FOUND G_MAXUINT32
 
 /* Sets the index of each of at most OP_BATCH items, or OP_NOT_FOUND. Only their keys are read. */
