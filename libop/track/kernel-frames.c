@@ -51,7 +51,7 @@ static const char *const profilers_own[] = { "perf_trace_", "perf_syscall_", "__
 
 static gboolean has_prefix_among(const char *name, const char *const *prefixes)
 {
-	while (name && *prefixes && !g_str_has_prefix(name, *prefixes))
+	while (name && *prefixes && (*name != **prefixes || !g_str_has_prefix(name, *prefixes)))
 		prefixes++;
 	return name && *prefixes;
 }
