@@ -8,6 +8,7 @@
 #include "tests/fuzz/fuzz.h"
 
 #define PAGE 4096
+#define MAX_EXPLORED 0x4000 /* bytes of a file: more would only slow each run */
 #define PROBES 24
 #define CODE_ADDRESS 0x10000
 
@@ -55,11 +56,11 @@ static void unwind(OpImage *image)
 	g_autoptr(OpUnwinder) unwinder = op_unwinder_new(image, fuzz_root());
 	g_autoptr(GArray) probes = list_probes(image);
 
-	for (guint64 page = 0; page < op_image_size(image); page += PAGE) {
+	for (guint64 page = 0; page < MIN(op_image_size(image), MAX_EXPLORED); page += PAGE) {
 		check_rows(unwinder, page, page + PAGE, OP_RULES_QUICK);
 		check_rows(unwinder, page, page + PAGE, OP_RULES_THOROUGH);
 	}
-	for (guint i = 0; i < probes->len; i++) {
+	for (guint i = 0; i < probes->len && op_image_size(image) <= 4 * MAX_EXPLORED; i++) {
 		guint64 offset = g_array_index(probes, guint64, i);
 
 		op_unwinder_judge_call(unwinder, offset, (gint32)(i * 37) - 512);
@@ -74,6 +75,26 @@ void fuzz_unwind(OpBytes input)
 {
 	g_autofree char *path = fuzz_write("program", input);
 	g_autoptr(OpImage) image = op_image_open(path, NULL);
+
+	unwind(image);
+}
+
+/* The input names one of the seeds' binaries and a section of it, then gives that new contents. */
+void fuzz_table(OpBytes input)
+{
+	g_autofree char *name = fuzz_take_text(&input);
+	g_autofree char *section = fuzz_take_text(&input);
+	g_autofree char *path = g_build_filename(fuzz_root(), name, NULL);
+	g_autoptr(OpImage) original = strchr(name, '/') ? NULL : op_image_open(path, NULL);
+	g_autofree char *data = NULL;
+	GElf_Shdr header;
+	gsize size;
+
+	if (!original || !op_image_section(original, section, &header) ||
+	    header.sh_type == SHT_NOBITS || !g_file_get_contents(path, &data, &size, NULL))
+		return;
+	memcpy(data + header.sh_offset, input.at, MIN(op_bytes_left(&input), header.sh_size));
+	g_autoptr(OpImage) image = op_image_from_bytes(data, size, name, NULL);
 
 	unwind(image);
 }

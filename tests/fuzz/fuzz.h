@@ -22,6 +22,7 @@ void fuzz_perf_data(OpBytes input);
 void fuzz_core(OpBytes input);
 void fuzz_oprofile(OpBytes input);
 void fuzz_unwind(OpBytes input);
+void fuzz_table(OpBytes input);
 void fuzz_machine_code(OpBytes input);
 void fuzz_symbols(OpBytes input);
 void fuzz_demangle(OpBytes input);

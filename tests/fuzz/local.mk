@@ -7,7 +7,7 @@ fuzz_sources = tests/fuzz/code.c tests/fuzz/control.c tests/fuzz/kernel.c tests/
 fuzz_objects = $(patsubst %.c,fuzz/%.o,$(filter %.c,$(fuzz_sources) $(libop_a_SOURCES) \
 	$(libopreport_a_SOURCES)) daemon/control.c daemon/daemonrc.c daemon/scope.c daemon/settings.c)
 EXTRA_DIST += $(fuzz_sources) tests/fuzz/fuzz.h tests/fuzz/go-table.s tests/fuzz/run.py \
-	tests/fuzz/seeds.py
+	tests/fuzz/seeds.py tests/fuzz/tables.s
 
 # Tracing comparisons would halve the speed of the flow analysis, which looks for no magic numbers.
 $(fuzz_objects): fuzz/%.o: %.c config.h

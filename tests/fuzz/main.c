@@ -9,15 +9,25 @@ static const struct {
 	const char *name;
 	void (*run)(OpBytes input);
 } targets[] = {
-	{ "sample-file", fuzz_sample_file },   { "sample-block", fuzz_sample_block },
-	{ "perf-data", fuzz_perf_data },       { "core", fuzz_core },
-	{ "oprofile", fuzz_oprofile },         { "unwind", fuzz_unwind },
-	{ "machine-code", fuzz_machine_code }, { "symbols", fuzz_symbols },
-	{ "demangle", fuzz_demangle },         { "generated-code", fuzz_generated_code },
-	{ "jit-log", fuzz_jit_log },           { "event-files", fuzz_event_files },
-	{ "event-spec", fuzz_event_spec },     { "call-site", fuzz_call_site },
-	{ "profile-spec", fuzz_profile_spec }, { "daemonrc", fuzz_daemonrc },
-	{ "control", fuzz_control },           { "proc", fuzz_proc },
+	{ "sample-file", fuzz_sample_file },
+	{ "sample-block", fuzz_sample_block },
+	{ "perf-data", fuzz_perf_data },
+	{ "core", fuzz_core },
+	{ "oprofile", fuzz_oprofile },
+	{ "unwind", fuzz_unwind },
+	{ "table", fuzz_table },
+	{ "machine-code", fuzz_machine_code },
+	{ "symbols", fuzz_symbols },
+	{ "demangle", fuzz_demangle },
+	{ "generated-code", fuzz_generated_code },
+	{ "jit-log", fuzz_jit_log },
+	{ "event-files", fuzz_event_files },
+	{ "event-spec", fuzz_event_spec },
+	{ "call-site", fuzz_call_site },
+	{ "profile-spec", fuzz_profile_spec },
+	{ "daemonrc", fuzz_daemonrc },
+	{ "control", fuzz_control },
+	{ "proc", fuzz_proc },
 };
 
 static void (*target)(OpBytes input);

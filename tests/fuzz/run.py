@@ -14,9 +14,9 @@ import seeds
 # The runs of a short pass: a few seconds for each target.
 TARGETS = {
     "sample-file": 3000, "sample-block": 5000, "perf-data": 2000, "core": 3000, "oprofile": 500,
-    "unwind": 600, "machine-code": 600, "symbols": 600, "demangle": 10000, "generated-code": 30000,
-    "jit-log": 30000, "event-files": 5000, "event-spec": 1000, "call-site": 2000, "profile-spec": 20000,
-    "daemonrc": 3000, "control": 2000, "proc": 2000,
+    "unwind": 600, "table": 1000, "machine-code": 600, "symbols": 600, "demangle": 10000,
+    "generated-code": 30000, "jit-log": 30000, "event-files": 5000, "event-spec": 1000, "call-site": 2000,
+    "profile-spec": 20000, "daemonrc": 3000, "control": 2000, "proc": 2000,
 }
 FOLDER = opwalk.BUILD / "fuzz"
 

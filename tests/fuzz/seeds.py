@@ -2,10 +2,12 @@
 import ctypes
 import lzma
 import pathlib
+import re
 import shutil
 import struct
 import subprocess
 import tarfile
+import tempfile
 
 import elffile
 import meta
@@ -34,6 +36,7 @@ LINKED = {
     "aarch64-plt": ["aarch64-linux-gnu-gcc", "-s", *BARE],
     "armv7l-plt": ["arm-linux-gnueabihf-gcc", "-s", "-funwind-tables"],
     "mips-plt": ["mips-linux-gnu-gcc", "-fno-pic", "-no-pie", "-mplt", "-s"],
+    "armv7l-fixed": ["arm-linux-gnueabihf-gcc", "-s", "-no-pie"],
     "mips-stubs": ["mips-linux-gnu-gcc", "-s"],
 }
 SMALL = "-Wl,--build-id,-z,noseparate-code,-z,norelro"
@@ -68,8 +71,15 @@ def fill_root(root):
         build(root / name, *compiler, "-shared", "-fPIC", "-nostdlib", "-Wl,-emain", opwalk.PROGRAMS / "bare-split.c")
     for name, compiler in LINKED.items():
         build(root / name, *compiler, opwalk.PROGRAMS / ("inlined-loop.c" if "inlined" in name else "names/imports.c"))
-    table = opwalk.SOURCE / "tests/fuzz/go-table.s"
-    build(root / "x86_64-go", "gcc", "-static", "-nostdlib", "-s", table)
+    build(root / "x86_64-go", "gcc", "-static", "-nostdlib", "-s", opwalk.SOURCE / "tests/fuzz/go-table.s")
+    for name, flag in (("eh", "EH_FRAME"), ("debug", "DEBUG_FRAME"), ("v8", "V8")):
+        build(root / f"x86_64-{name}", "gcc", "-static", "-nostdlib", f"-Wa,--defsym={flag}=1", "-Wl,--eh-frame-hdr,-x",
+              opwalk.SOURCE / "tests/fuzz/tables.s")
+    # A library's .pdr has no addresses for its exported functions.
+    build(root / "mips-static", "mips-linux-gnu-gcc", "-static", "-nostdlib", "-Wl,-emain", "-s", opwalk.PROGRAMS / "bare-split.c")
+    build(root / "armv7l-kernel", "arm-linux-gnueabihf-gcc", "-pie", "-nostdlib", "-Wl,-emain,--defsym=_stext=main,--defsym=_text=main",
+          opwalk.PROGRAMS / "bare-split.c")
+    build(root / "armv7l-extab", "arm-linux-gnueabihf-gcc", "-s", "-funwind-tables", opwalk.PROGRAMS / "board-work.c")
     (root / "tmp/mini.xz").write_bytes(lzma.compress((root / "x86_64-bare").read_bytes(), preset=0))
     subprocess.run(["objcopy", "--strip-all", f"--add-section=.gnu_debugdata={root}/tmp/mini.xz", "--add-gnu-debuglink", root / "x86_64",
                     root / "x86_64-bare", root / "x86_64-mini"], check=True)
@@ -126,7 +136,7 @@ def perf_data(_root):
             yield file.as_pipe()
 
 
-def core(_root):
+def core(root):
     machine = meta_machine()
     yield machine.core(elffile.process_note(7, "metag")
                        + elffile.files_note(meta.TEXT, meta.TEXT + 4096, elffile.TEXT_OFFSET, "/metag"))
@@ -135,6 +145,26 @@ def core(_root):
                  + elffile.note(6, struct.pack("<8I", 3, 52, 5, 4, 9, 0x300, 0, 0))
                  + elffile.files_note(0, 4096, 0, f"/{name}"))
         yield elffile.core(number, notes, [(0x300, struct.pack("<64I", *range(0x300, 0x400, 4)))])
+    dump = elffile.core(40, elffile.thread_note(7, [0x200] * 18) + elffile.note(0, b"KERNELOFFSET=0\n", b"VMCOREINFO"),
+                        [(0, (root / "armv7l-kernel").read_bytes()[:1024])])
+    yield dump + b"\0"
+    yield core_with_link_map(root / "armv7l-fixed", "/armv7l")
+
+
+def core_with_link_map(program, library):
+    """As qemu-user writes them: the dynamic linker's list is all that names the files."""
+    data, heap = bytearray(program.read_bytes()), 0x80000
+    entry, table, count = struct.unpack_from("<24xII12xH", data)
+    segments = [struct.unpack_from("<5I", data, table + elffile.SEGMENT * number) for number in range(count)]
+    dynamic = next(segment for segment in segments if segment[0] == 2)
+    debug = next(at for at in range(dynamic[1], len(data), 8) if struct.unpack_from("<I", data, at) == (21,))
+    struct.pack_into("<I", data, debug + 4, heap)
+    links = struct.pack("<12I16s16s", 1, heap + 8, 0, 0, dynamic[2], heap + 28, 0, 0x40000, heap + 64, 0, 0, heap + 8,
+                        f"/{program.name}".encode(), library.encode())
+    notes = (elffile.thread_note(7, [heap] * 14 + [0x40200, entry, 0, 0])
+             + elffile.note(6, struct.pack("<8I", 9, entry, 31, heap + 48, 7, 0x60000, 0, 0)))
+    return elffile.core(40, notes, [(heap, links), *((address, bytes(data[offset:offset + size]))
+                                                     for kind, offset, address, _, size in segments if kind == elffile.PT_LOAD)])
 
 
 def oprofile(_root):
@@ -149,7 +179,21 @@ def oprofile(_root):
 
 
 def unwind(root):
-    return [path.read_bytes() for path in sorted(root.iterdir()) if path.is_file()]
+    return [path.read_bytes() for path in sorted(root.iterdir()) if path.is_file() and path.name != "x86_64-v8"]
+
+
+def section(path, name):
+    with tempfile.TemporaryDirectory() as folder:
+        subprocess.run(["llvm-objcopy", f"--dump-section={name}={folder}/section", path, f"{folder}/copy"], check=True)
+        return pathlib.Path(folder, "section").read_bytes()
+
+
+def table(root):
+    for name, part in (("x86_64-eh", ".eh_frame"), ("x86_64-eh", ".eh_frame_hdr"), ("x86_64-debug", ".debug_frame"),
+                       ("aarch64", ".eh_frame"), ("armv7l-extab", ".ARM.exidx"), ("armv7l-extab", ".ARM.extab"),
+                       ("mips-static", ".pdr"), ("x86_64-go", ".gopclntab"), ("x86_64-v8", ".text")):
+        if (root / name).exists():
+            yield f"{name}\0{part}\0".encode() + section(root / name, part)[:1024]
 
 
 def symbols(root):
@@ -160,9 +204,11 @@ def machine_code(root):
     for path in sorted((root / "objects").iterdir()):
         header = path.read_bytes()[:20]
         is_big = header[5] == 2
-        code = root / "tmp/code"
-        subprocess.run(["llvm-objcopy", f"--dump-section=.text={code}", path, root / "tmp/copy"], check=True)
-        yield bytes([header[18 + is_big], (header[4] == 2) | is_big << 1]) + code.read_bytes()
+        yield bytes([header[18 + is_big], (header[4] == 2) | is_big << 1]) + section(path, ".text")
+    for machine, name in ((40, "arm"), (8, "mips")):
+        for listing in (opwalk.SOURCE / f"tests/data/flow-{name}.txt").read_text().split("\n==")[1:]:
+            units = re.findall(r"\b[0-9a-f]{2,8}\b", " ".join(re.findall(r"(?m)^([^@#|\n]*)\|", listing)))
+            yield bytes([machine, 0]) + b"".join(bytes.fromhex(unit)[::-1] for unit in units)
     yield bytes([meta.MACHINE, 0]) + meta_machine().program()[elffile.TEXT_OFFSET:]
 
 

@@ -72,7 +72,8 @@ static void assert_undamaged(const char *path)
 	g_assert(result == OP_READ_END && op_reader_damage(reader)->parts == 0);
 }
 
-/* Whatever an import accepts, it must write in a form that reads back. */
+/* Whatever an import accepts, it must write in a form that reads back. A file of odd size gets
+ * --vmlinux. */
 static void import_path(const OpInputKind *kind, const char *path)
 {
 	g_auto(OpFd) fd = open(path, O_RDONLY);
@@ -87,12 +88,16 @@ static void import_path(const OpInputKind *kind, const char *path)
 	g_auto(OpFd) directory = op_session_open_samples(session, "imported", NULL);
 	g_autofree char *written = g_build_filename(fuzz_scratch(), "samples/imported", NULL);
 	g_autoptr(GError) error = NULL;
+	g_autofree char *vmlinux = g_build_filename(fuzz_root(), "armv7l-kernel", NULL);
 	OpImport import = { .root = fuzz_root(),
+		            .vmlinux = !input.is_directory && lseek(fd, 0, SEEK_END) % 2 ? vmlinux
+		                                                                         : NULL,
 		            .session_dir = fuzz_scratch(),
 		            .store = store,
 		            .directory = directory,
 		            .depth = G_MAXUINT };
 
+	lseek(fd, input.head_size, SEEK_SET);
 	if (kind->import(&import, &input, &error))
 		assert_undamaged(written);
 	else

@@ -1,5 +1,6 @@
-/* Calls each of COUNT functions, which are generated and call spin(), in two rounds. */
-extern void (*const functions[COUNT])(void);
+/* Calls each of the functions, which are generated and call spin(), in two rounds. */
+extern void (*const functions[])(void);
+extern const int count;
 
 static volatile unsigned long sink;
 
@@ -11,7 +12,7 @@ void spin(void)
 
 int main(void)
 {
-	for (int i = 0; i < 2 * COUNT; i++)
-		functions[i % COUNT]();
+	for (int i = 0; i < 2 * count; i++)
+		functions[i % count]();
 	return 0;
 }

@@ -108,11 +108,11 @@ class Bounds(recording.DaemonCase):
                     " .cfi_rel_offset rbx, {2}; call spin; add ${1}, %rsp; .cfi_def_cfa_offset 8; .cfi_restore rbx; ret;"
                     " .cfi_endproc; .balign 256\n.pushsection .data; .quad f{0}; .popsection\n")
         (self.dir / "frames.s").write_text(
-            '.section .note.GNU-stack, ""\n.data\n.globl functions\nfunctions:\n.text\n'
+            f'.section .note.GNU-stack, ""\n.data\n.globl count, functions\ncount: .quad {count}\nfunctions:\n.text\n'
             + "".join(function.format(number, 1032 + number // 128 * 16, number % 128 * 8) for number in range(count)))
         if os.uname().machine != "x86_64":
             self.skipTest("the functions are written for x86-64")
-        program = self.compile("many-frames.c", f"-DCOUNT={count}", "frames.s")
+        program = self.compile("many-frames.c", "frames.s")
         self.run_tool("operf", "-F", "4000", program)
         stacks = {stack: count for stack, count in self.folded().items() if stack[-1] == "spin"}
         self.assertGreater(len(stacks), 500)
