@@ -4,7 +4,8 @@ libop_a_SOURCES += libop/unwind/reach.c libop/unwind/reach.h libop/unwind/scan.c
 libop_a_SOURCES += libop/unwind/backends.c libop/unwind/target.c libop/unwind/target.h \
 	libop/unwind/trampolines.c libop/unwind/unwinder.c
 libop_a_SOURCES += libop/unwind/cfi/cfi.h libop/unwind/cfi/entry.c libop/unwind/cfi/expression.c \
-	libop/unwind/cfi/program.c libop/unwind/cfi/rule.c libop/unwind/cfi/table.c
+	libop/unwind/cfi/program.c libop/unwind/cfi/rule.c libop/unwind/cfi/section.c \
+	libop/unwind/cfi/table.c
 libop_a_SOURCES += libop/unwind/generated.c libop/unwind/generated.h libop/unwind/go/rules.c \
 	libop/unwind/go/table.c libop/unwind/go/table.h
 libop_a_SOURCES += libop/unwind/x86/backend.c libop/unwind/x86/decode.c libop/unwind/x86/flow.c \

@@ -120,10 +120,11 @@ static gboolean follow(Search *search, Place place, guint64 listed_end)
 	return TRUE;
 }
 
-/* Most calls that miss their callee's function have left by one tail call, or for a cold part. */
-static gboolean seems_to_jump_to_goal(const Search *search, const Stretch *function)
+/* Most calls that miss their callee's function have left by one tail call, for a cold part, or by a
+ * PLT. */
+static OpCallFit scan_for_jumps(const Search *search, const Stretch *function)
 {
-	guint8 buffer[8192];
+	guint8 buffer[2048];
 	OpBytes code = op_target_read(search->reader.target, function->start, buffer,
 	                              MIN(function->end - function->start, sizeof(buffer)));
 
@@ -136,6 +137,7 @@ static OpCallFit explore(Search *search)
 	for (guint i = 0; i < search->waiting->len; i++) {
 		Place place = g_array_index(search->waiting, Place, i);
 		Stretch listed = { 0 };
+		OpCallFit fit;
 
 		if (holds(&search->goal, place.address))
 			return OP_CALL_LEADS;
@@ -145,8 +147,8 @@ static OpCallFit explore(Search *search)
 		    op_target_function(search->reader.target, &op_source_eh_frame, place.address,
 		                       &listed.start, &listed.end))
 			place.address = listed.start;
-		if (listed.end && search->goal.end && seems_to_jump_to_goal(search, &listed))
-			return OP_CALL_LEADS;
+		if (listed.end && (fit = scan_for_jumps(search, &listed)) != OP_CALL_STRAYS)
+			return fit;
 		if (!follow(search, place, listed.end))
 			return OP_CALL_MAY_LEAD;
 	}
@@ -199,14 +201,15 @@ OpReach op_reach(OpTarget *target, const OpBackend *backend, guint64 callee, gui
 	const OpDecoder *decoder = backend->decoder(target);
 	guint mode = decoder->odd_code == OP_ODD_IS_MODE_1 ? callee % 2 : 0;
 	Search search = { backend };
-	Stretch code = { pc, pc + 1 };
+	Stretch code = { pc, pc + 1 }, near;
 	OpCallFit fit;
 
+	if (backend->seems_to_jump && op_eh_frame_neighbours(target, pc, &near.start, &near.end) &&
+	    holds(&near, callee))
+		return (OpReach){ OP_CALL_LEADS, near.start, near.end - 1 };
 	if (backend->seems_to_jump &&
 	    op_target_function(target, &op_source_eh_frame, pc, &code.start, &code.end))
 		search.goal = code;
-	if (holds(&search.goal, callee))
-		return (OpReach){ OP_CALL_LEADS, code.start, code.end - 1 };
 
 	op_reader_init(&search.reader, target, decoder,
 	               search.goal.end ? MAX_SLOW_INSNS : MAX_INSNS);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "libop/unwind/source.h"
-#include "libop/unwind/unwinder.h"
 
 /* A verdict that holds for the addresses [first, last]. */
 typedef struct {

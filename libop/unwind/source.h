@@ -6,7 +6,7 @@
 
 #include "kernel/rule.h"
 #include "libop/base/bytes.h"
-#include "libop/image/image.h"
+#include "libop/unwind/unwinder.h"
 
 /* A rule that holds for the addresses [start, end). */
 typedef struct {
@@ -59,10 +59,11 @@ typedef struct {
 	gboolean (*follows_call)(OpTarget *target, guint64 address, guint64 *callee);
 	const OpDecoder *(*decoder)(OpTarget *target);
 	/*
-	 * Optional, where .eh_frame has nearly every function and decoding is slow: whether any
-	 * bytes of `code`, which lies at `address`, read as a jump into [start, end).
+	 * Optional, where .eh_frame has nearly every function and decoding is slow. Tells whether
+	 * any bytes of `code`, which lies at `address`, read as a jump into [start, end), or as one
+	 * that may lead anywhere.
 	 */
-	gboolean (*seems_to_jump)(OpBytes code, guint64 address, guint64 start, guint64 end);
+	OpCallFit (*seems_to_jump)(OpBytes code, guint64 address, guint64 start, guint64 end);
 } OpBackend;
 
 const OpBackend *op_backend_for(const struct opw_arch *arch);
@@ -75,6 +76,8 @@ extern const OpRuleSource op_source_trampolines;
 
 /* For an address that .eh_frame does not cover, finds how far that holds on either side. */
 gboolean op_eh_frame_gap(OpTarget *target, guint64 address, guint64 *start, guint64 *end);
+/* Finds the starts of functions on either side of `address`, from the index alone. */
+gboolean op_eh_frame_neighbours(OpTarget *target, guint64 address, guint64 *start, guint64 *next);
 
 OpImage *op_target_image(const OpTarget *target);
 const struct opw_arch *op_target_arch(const OpTarget *target);

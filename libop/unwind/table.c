@@ -6,6 +6,7 @@
 
 /* A miss brings in this many pages, where tables make that cheap, to spare later misses. */
 #define NEIGHBOURHOOD_PAGES 32
+#define PAGES_AT_ONCE 8 /* more would take fresh memory for their rows each time */
 #define CALL_SET_BITS 12
 #define CALLS_IN_SET 4 /* a call that leads to several functions takes a place for each */
 
@@ -181,10 +182,11 @@ static const struct opw_rule *work_out(OpRuleTable *table, OpCode *code, guint64
 			table->withdraw && table->words_used < table->word_count / 4 * 3;
 		guint64 span = is_worth_it ? NEIGHBOURHOOD_PAGES : 1;
 		guint64 first = page - (page - code->first_page) % span;
+		guint64 end = MIN(first + span, code->first_page + code->page_count);
 
-		install_pages(table, code, first,
-		              MIN(first + span, code->first_page + code->page_count),
-		              OP_RULES_QUICK);
+		for (; first < end; first += PAGES_AT_ONCE)
+			install_pages(table, code, first, MIN(first + PAGES_AT_ONCE, end),
+			              OP_RULES_QUICK);
 	}
 	if (look_up(table, code, offset)->kind == OPW_RULE_PENDING) {
 		make_room(table, code);
@@ -207,6 +209,15 @@ const struct opw_rule *op_rule_table_find(OpRuleTable *table, OpCode *code, guin
 	return work_out(table, code, offset);
 }
 
+static gboolean is_full_of(const KnownCall *set, guint64 key)
+{
+	guint count = 0;
+
+	while (count < CALLS_IN_SET && set[count].key == key)
+		count++;
+	return count == CALLS_IN_SET;
+}
+
 OpCallFit op_rule_table_judge_call(OpRuleTable *table, OpCode *code, guint64 offset,
                                    gint32 distance)
 {
@@ -222,6 +233,9 @@ OpCallFit op_rule_table_judge_call(OpRuleTable *table, OpCode *code, guint64 off
 	if (!code->page_count)
 		return OP_CALL_MAY_LEAD;
 	verdict = op_unwinder_judge_call(op_code_unwinder(code), offset, distance);
+	/* A call that leads to more functions than the set holds would be judged over and over. */
+	if (verdict.fit == OP_CALL_LEADS && is_full_of(set, key << 2 | OP_CALL_LEADS))
+		verdict = (OpCallVerdict){ OP_CALL_MAY_LEAD, OP_CALLEE_UNKNOWN, OP_CALLEE_FAR };
 	memmove(set + 1, set, (CALLS_IN_SET - 1) * sizeof(*set));
 	*set = (KnownCall){ key << 2 | verdict.fit, verdict.nearest, verdict.furthest };
 	return verdict.fit;

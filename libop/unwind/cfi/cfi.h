@@ -10,6 +10,7 @@
 #define OP_CFI_FAR_RETURN OPW_REGS
 #define OP_CFI_IGNORED (OPW_REGS + 1)
 #define OP_CFI_COLUMNS (OPW_REGS + 2)
+#define OP_CFI_MAX_SECTION (64 << 20)
 #define OP_CFI_MAX_CIE 1024
 #define OP_CFI_PC_PERIOD 64 /* an expression may use only the pc's remainder by this */
 
@@ -67,6 +68,9 @@ typedef struct {
 	guint64 end;
 	OpBytes instructions;
 } OpFde;
+
+/* Returns NULL if the image has none, or one that is too large. libelf owns the data. */
+Elf_Data *op_cfi_load_debug_frame(const OpImage *image);
 
 /* Reads a DW_EH_PE_* value that lies at `address`. Sets `overrun` for an unknown encoding. */
 guint64 op_cfi_read_pointer(OpBytes *bytes, guint8 encoding, guint address_size, guint64 address);

@@ -1,14 +1,15 @@
 /*
- * The rule sources .eh_frame and .debug_frame. The first stays in the file, and so does its index
- * where the linker wrote one.
+ * The rule sources .eh_frame and .debug_frame. The first stays in the file, and the linker's index
+ * of it is read as needed.
  */
 #include "libop/unwind/cfi/cfi.h"
 
 #include <dwarf.h>
 
-#define MAX_SECTION (64 << 20)
 #define MAX_FDE (1 << 20)
 #define MAX_CIES 64
+#define BLOCK_ENTRIES 512
+#define BLOCK_SIZE (BLOCK_ENTRIES * sizeof(gint32[2]))
 /* Forged FDEs may all share one long program. A request reads this much, plus some for each byte.
  */
 #define BUDGET (4 * MAX_FDE)
@@ -28,6 +29,8 @@ typedef struct {
 	GArray *index;          /* IndexEntry; NULL if .eh_frame_hdr serves */
 	guint64 header;         /* the address of .eh_frame_hdr */
 	guint64 header_entries; /* the address of its table */
+	guint8 **blocks;        /* of that table, as far as they have been read */
+	guint blocks_read;
 	guint count;
 	GHashTable *cies; /* from position to OpCie */
 	const OpCie *last_cie;
@@ -71,7 +74,7 @@ static gboolean read_entry(const Table *table, guint64 position, Entry *entry)
 	entry->end = id_position + length;
 	entry->is_cie = table->is_debug_frame ? op_sign_extend(id, 8 * id_size) == -1 : id == 0;
 	entry->cie = table->is_debug_frame ? id : id_position - id;
-	return !bytes.overrun && length >= id_size && length <= MAX_SECTION &&
+	return !bytes.overrun && length >= id_size && length <= OP_CFI_MAX_SECTION &&
 	       entry->end > position;
 }
 
@@ -118,20 +121,34 @@ static gboolean read_fde(Table *table, const Entry *entry, OpFde *fde)
 	       op_cfi_parse_fde(table->arch, cie, body, entry->body, fde);
 }
 
-static IndexEntry index_entry(const Table *table, guint number)
+/* Every new return site costs a search, which would otherwise read the file at each step. */
+static OpBytes header_entry(Table *table, guint number)
 {
-	guint8 buffer[8];
+	guint8 **block = &table->blocks[number / BLOCK_ENTRIES];
 
+	if (!*block) {
+		*block = g_malloc0(BLOCK_SIZE);
+		table->blocks_read++;
+		fetch(table, table->header_entries + number / BLOCK_ENTRIES * BLOCK_SIZE, *block,
+		      BLOCK_SIZE);
+	}
+	return op_bytes(*block + number % BLOCK_ENTRIES * sizeof(gint32[2]), 8,
+	                table->data.big_endian);
+}
+
+static IndexEntry index_entry(Table *table, guint number)
+{
 	if (table->index)
 		return g_array_index(table->index, IndexEntry, number);
 
 	guint64 mask = table->arch->abi.address_mask;
-	OpBytes bytes = fetch(table, table->header_entries + (guint64)number * 8, buffer, 8);
+	OpBytes bytes = header_entry(table, number);
 	guint64 start = table->header + op_bytes_int(&bytes, 4);
 	guint64 position = table->header + op_bytes_int(&bytes, 4);
 
 	start &= table->arch->abi.code_mask | ~(guint64)1;
-	return (IndexEntry){ bytes.overrun ? G_MAXUINT64 : start & mask, position & mask };
+	return (IndexEntry){ position == table->header ? G_MAXUINT64 : start & mask,
+		             position & mask };
 }
 
 static gboolean read_indexed(Table *table, IndexEntry indexed, OpFde *fde, guint64 *cost)
@@ -145,7 +162,7 @@ static gboolean read_indexed(Table *table, IndexEntry indexed, OpFde *fde, guint
 }
 
 /* Returns the first of the entries with the greatest start that is not past `address`, or 0. */
-static guint search(const Table *table, guint64 address)
+static guint search(Table *table, guint64 address)
 {
 	guint low = 0, high = table->count;
 
@@ -174,7 +191,7 @@ static int compare_entries(const void *a, const void *b)
 
 static void build_index(Table *table, guint64 position, guint64 size)
 {
-	guint64 end = position + MIN(size, MAX_SECTION), low, high;
+	guint64 end = position + MIN(size, OP_CFI_MAX_SECTION), low, high;
 	Entry entry;
 	OpFde fde;
 
@@ -197,6 +214,7 @@ static Table *table_new(OpTarget *target)
 	table->arch = op_target_arch(target);
 	table->cies = g_hash_table_new_full(g_int64_hash, g_int64_equal, g_free, g_free);
 	table->scratch = g_byte_array_new();
+	table->data = op_bytes(NULL, 0, op_image_is_big_endian(op_target_image(target)));
 	return table;
 }
 
@@ -204,6 +222,9 @@ static void table_free(void *state)
 {
 	Table *table = state;
 
+	for (guint i = 0; table->blocks && i <= table->count / BLOCK_ENTRIES; i++)
+		g_free(table->blocks[i]);
+	g_free(table->blocks);
 	g_clear_pointer(&table->index, g_array_unref);
 	g_hash_table_unref(table->cies);
 	g_byte_array_unref(table->scratch);
@@ -222,7 +243,7 @@ static gsize table_size(const void *state)
 	const Table *table = state;
 
 	return sizeof(*table) + op_bytes_left(&table->data) + table->scratch->len +
-	       g_hash_table_size(table->cies) * sizeof(OpCie) +
+	       table->blocks_read * BLOCK_SIZE + g_hash_table_size(table->cies) * sizeof(OpCie) +
 	       (table->index ? table->count * sizeof(IndexEntry) : 0);
 }
 
@@ -243,10 +264,11 @@ static gboolean read_header(Table *table, const GElf_Phdr *segment, guint64 *eh_
 	guint64 count = op_cfi_read_pointer(&bytes, encodings[2], word, 0);
 
 	if (!bytes.overrun && encodings[3] == (DW_EH_PE_datarel | DW_EH_PE_sdata4) &&
-	    count <= MIN(segment->p_filesz, MAX_SECTION) / 8) {
+	    count <= MIN(segment->p_filesz, OP_CFI_MAX_SECTION) / 8) {
 		table->header = segment->p_vaddr;
 		table->header_entries = segment->p_vaddr + (bytes.at - buffer);
 		table->count = count;
+		table->blocks = count ? g_new0(guint8 *, count / BLOCK_ENTRIES + 1) : NULL;
 	}
 	return TRUE;
 }
@@ -265,51 +287,17 @@ static void *open_eh_frame(OpTarget *target)
 	if (op_image_section(image, ".eh_frame", &section))
 		build_index(table, section.sh_addr, section.sh_size);
 	else if (has_header)
-		build_index(table, address, MAX_SECTION);
+		build_index(table, address, OP_CFI_MAX_SECTION);
 	return unless_empty(table);
-}
-
-static gboolean is_small_enough(const OpImage *image, const GElf_Shdr *header, Elf_Scn *section,
-                                gboolean is_gnu)
-{
-	guint8 buffer[12];
-	GElf_Chdr compression;
-
-	if (header->sh_type == SHT_NOBITS || header->sh_size > MAX_SECTION)
-		return FALSE;
-	if (is_gnu) {
-		OpBytes bytes =
-			op_bytes(buffer, op_image_read(image, header->sh_offset, buffer, 12), TRUE);
-
-		op_bytes_take(&bytes, strlen("ZLIB"));
-		return op_bytes_uint(&bytes, 8) <= MAX_SECTION;
-	}
-	return !(header->sh_flags & SHF_COMPRESSED) ||
-	       (gelf_getchdr(section, &compression) && compression.ch_size <= MAX_SECTION);
-}
-
-static Elf_Data *load_debug_frame(const OpImage *image)
-{
-	GElf_Shdr header;
-	Elf_Scn *plain = op_image_section(image, ".debug_frame", &header);
-	Elf_Scn *section = plain ? plain : op_image_section(image, ".zdebug_frame", &header);
-
-	if (!section || !is_small_enough(image, &header, section, !plain))
-		return NULL;
-	if (!plain)
-		elf_compress_gnu(section, 0, 0);
-	else if (header.sh_flags & SHF_COMPRESSED && elf_compress(section, 0, 0) < 0)
-		return NULL;
-	return elf_getdata(section, NULL);
 }
 
 static void *open_debug_frame(OpTarget *target)
 {
 	const OpImage *image = op_target_image(target);
-	Elf_Data *data = load_debug_frame(image);
+	Elf_Data *data = op_cfi_load_debug_frame(image);
 
 	if (!data && op_target_debug_file(target))
-		data = load_debug_frame(op_target_debug_file(target));
+		data = op_cfi_load_debug_frame(op_target_debug_file(target));
 	if (!data)
 		return NULL;
 
@@ -380,6 +368,18 @@ gboolean op_eh_frame_gap(OpTarget *target, guint64 address, guint64 *start, guin
 			*start = MAX(*start, fde.end);
 	}
 	return *start <= address;
+}
+
+gboolean op_eh_frame_neighbours(OpTarget *target, guint64 address, guint64 *start, guint64 *next)
+{
+	Table *table = op_target_state(target, &op_source_eh_frame);
+	guint number = table ? search(table, address) : 0;
+
+	if (!table || number + 1 >= table->count)
+		return FALSE;
+	*start = index_entry(table, number).start;
+	*next = index_entry(table, number + 1).start;
+	return *start <= address && address < *next;
 }
 
 const OpRuleSource op_source_eh_frame = {

@@ -47,16 +47,26 @@ static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 	return TRUE;
 }
 
-static gboolean seems_to_jump(OpBytes code, guint64 address, guint64 start, guint64 end)
+static OpCallFit seems_to_jump(OpBytes code, guint64 address, guint64 start, guint64 end)
 {
-	for (const guint8 *at = code.at; code.end - at >= 5; at++) {
-		OpBytes distance = op_bytes(at + 1, 4, FALSE);
+	OpCallFit fit = OP_CALL_STRAYS;
 
-		if ((*at == 0xe9 || (*at >> 4 == 8 && at > code.at && at[-1] == 0x0f)) &&
-		    address + (at + 5 - code.at) + op_bytes_int(&distance, 4) - start < end - start)
-			return TRUE;
+	for (const guint8 *at = code.at; code.end - at >= 2; at++) {
+		guint8 before = at > code.at ? at[-1] : 0;
+
+		/* After another 0xff, that byte is most likely the end of a negative number. */
+		if (*at == 0xff && (at[1] >> 3 & 7) == 4 && before != 0xff) {
+			fit = OP_CALL_MAY_LEAD;
+		} else if ((*at == 0xe9 || (before == 0x0f && *at >> 4 == 8)) &&
+		           code.end - at >= 5) {
+			OpBytes distance = op_bytes(at + 1, 4, FALSE);
+
+			if (address + (at + 5 - code.at) + op_bytes_int(&distance, 4) - start <
+			    end - start)
+				return OP_CALL_LEADS;
+		}
 	}
-	return FALSE;
+	return fit;
 }
 
 static void late_trampoline_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint64 start,
