@@ -1,4 +1,4 @@
-libop_a_SOURCES += libop/unwind/reach.c libop/unwind/reach.h libop/unwind/scan.c \
+libop_a_SOURCES += libop/unwind/imports.c libop/unwind/reach.c libop/unwind/reach.h libop/unwind/scan.c \
 	libop/unwind/scan.h libop/unwind/source.h \
 	libop/unwind/unwinder.h
 libop_a_SOURCES += libop/unwind/backends.c libop/unwind/target.c libop/unwind/target.h \

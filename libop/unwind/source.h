@@ -79,6 +79,9 @@ gboolean op_eh_frame_gap(OpTarget *target, guint64 address, guint64 *start, guin
 /* Finds the starts of functions on either side of `address`, from the index alone. */
 gboolean op_eh_frame_neighbours(OpTarget *target, guint64 address, guint64 *start, guint64 *next);
 
+/* Whether this slot of the GOT is for a standard function that does not return. */
+gboolean op_import_never_returns(OpTarget *target, guint64 slot);
+
 OpImage *op_target_image(const OpTarget *target);
 const struct opw_arch *op_target_arch(const OpTarget *target);
 gboolean op_target_has_big_endian_code(const OpTarget *target);

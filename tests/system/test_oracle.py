@@ -69,7 +69,7 @@ class Mips64el(Target, opwalk.Case):
 
 
 class Arm64(SwappingTarget, opwalk.Case):
-    target, seeds = "arm64", (1, 2, 3, 4)
+    target, seeds = "arm64", (1, 2, 3, 4, 1005)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,31 @@ static gboolean follows_call(OpTarget *target, guint64 address, guint64 *callee)
 	return address % 4 == 0 && op_arm64_is_call(word);
 }
 
+/* A PLT entry is "adrp x16, page; ldr x17, [x16, #slot]", perhaps after a bti. */
+static gboolean stub_never_returns(OpTarget *target, guint64 address)
+{
+	guint32 page, load;
+
+	if (op_arm64_read(target, address) == OP_ARM64_BTI_C)
+		address += 4;
+	page = op_arm64_read(target, address);
+	load = op_arm64_read(target, address + 4);
+	return op_arm64_is_stub_start(page) && op_arm64_is_plt_load(load) &&
+	       op_import_never_returns(
+		       target,
+		       (address & -(guint64)4096) +
+			       op_sign_extend((page >> 5 & 0x7ffff) << 2 | (page >> 29 & 3), 21) *
+				       4096 +
+			       (guint64)(load >> 10 & 0xfff) * 8);
+}
+
 static const OpRuleSource *const tables[] = { &op_source_eh_frame, &op_source_debug_frame, NULL };
 
 static const OpDecoder *find_decoder(G_GNUC_UNUSED OpTarget *target)
 {
 	static const OpDecoder decoder = {
 		.decode = op_arm64_decode,
+		.stub_never_returns = stub_never_returns,
 		.tables = tables,
 		.call_clobbers = 0x0007ffff,
 		/* The PLT pushes x16 and x30 for the lazy binder. */

@@ -3,7 +3,6 @@
 #define SP 31 /* or the zero register, depending on the operand */
 #define LINK 30
 #define NOP 0xd503201f
-#define BTI_C 0xd503245f
 #define AUTIA1716 0xd503219f
 #define LONGEST_START 128
 #define PUSH_X16_LINK 0xa9bf7bf0
@@ -236,33 +235,24 @@ static void decode_memory(guint32 word, guint64 address, OpInsn *insn)
 	}
 }
 
-/* Linkers' stubs and veneers begin with adrp x16. */
-static gboolean is_stub_start(guint32 word)
-{
-	return (word & 0x9f00001f) == 0x90000010;
-}
-
-static gboolean is_plt_load(guint32 word)
-{
-	return (word & 0xffc003ff) == 0xf9400211; /* ldr x17, [x16, #slot] */
-}
-
 static gboolean begins_plt_entry(OpTarget *target, guint32 word, guint64 address)
 {
 	guint32 before;
 
-	if (word == BTI_C || word == PUSH_X16_LINK) {
+	if (word == OP_ARM64_BTI_C || word == PUSH_X16_LINK) {
 		guint32 next = op_arm64_read(target, address + 4);
 
-		if (word == BTI_C && next == PUSH_X16_LINK)
+		if (word == OP_ARM64_BTI_C && next == PUSH_X16_LINK)
 			return TRUE;
-		if (!is_stub_start(next) || !is_plt_load(op_arm64_read(target, address + 8)))
+		if (!op_arm64_is_stub_start(next) ||
+		    !op_arm64_is_plt_load(op_arm64_read(target, address + 8)))
 			return FALSE;
-	} else if (!is_stub_start(word) || !is_plt_load(op_arm64_read(target, address + 4))) {
+	} else if (!op_arm64_is_stub_start(word) ||
+	           !op_arm64_is_plt_load(op_arm64_read(target, address + 4))) {
 		return FALSE;
 	}
 	before = op_arm64_read(target, address - 4);
-	return before != BTI_C && before != PUSH_X16_LINK;
+	return before != OP_ARM64_BTI_C && before != PUSH_X16_LINK;
 }
 
 /* glibc's _start ends by calling its main routine and abort. The stub for main follows at once. */
@@ -270,7 +260,8 @@ static gboolean begins_main_stub(OpTarget *target, guint32 word, guint64 address
 {
 	guint64 entry;
 
-	return (word == NOP || word == BTI_C) && op_arm64_read(target, address + 4) >> 26 == 5 &&
+	return (word == NOP || word == OP_ARM64_BTI_C) &&
+	       op_arm64_read(target, address + 4) >> 26 == 5 &&
 	       op_arm64_is_call(op_arm64_read(target, address - 4)) &&
 	       op_arm64_is_call(op_arm64_read(target, address - 8)) &&
 	       op_target_entry(target, &entry) && address - entry < LONGEST_START;
