@@ -60,6 +60,9 @@ static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
 	    (!has_depth && run->landing && op_usual_convention(explorer)->sp_offset &&
 	     op_state_has_frame_record(&run->state, explorer->machine)))
 		op_blocks_contradict(explorer, run);
+	else if (!has_depth && target == OP_HOLDS_RETURN && run->landing)
+		note_return(explorer,
+		            run); /* the address came from its slot, so the frame was right */
 	else if (!has_depth || depth != 0)
 		leave_framed(explorer, run, 0);
 	else if (target != OP_HOLDS_OTHER)
