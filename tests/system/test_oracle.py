@@ -69,7 +69,12 @@ class Mips64el(Target, opwalk.Case):
 
 
 class Arm64(SwappingTarget, opwalk.Case):
-    target, seeds = "arm64", (1, 2, 3, 4, 1005)
+    target, seeds = "arm64", (1, 2, 3, 4)
+
+    def test_a_function_that_erases_its_return_address_gets_no_caller(self):
+        total, report = self.judge([1005])
+        self.assertEqual(total.counts["false"], 0, report)
+        self.assertGreater(total.counts["truncated.address-erased"], 1000, report)
 
 
 if __name__ == "__main__":
