@@ -61,15 +61,17 @@ done
 """
 
 
-def commands(recorder, program, name):
-    """Leaves NAME.time, NAME.size, and NAME.health or NAME.stacks."""
+def commands(arch, recorder, program, name):
+    """Leaves NAME.time, NAME.size, and NAME.health or, if perf can tell, NAME.stacks."""
     lines = [f"/bin/time -f '%U %S' -o {name}.time {recorder} {program} >/dev/null 2>{name}.log"]
     if recorder.startswith("operf"):
-        lines += [f"cat /tmp/data/samples/current/* | wc -c >{name}.size",
+        lines += [f"cat /tmp/data/samples/current/*.ops | wc -c >{name}.size",
                   f"opreport --session-dir=/tmp/data --health >{name}.health"]
     elif recorder:
-        lines += [f"wc -c </tmp/data >{name}.size",
-                  f"perf script -i /tmp/data --no-inline -F comm,ip,sym >{name}.stacks || true"]
+        lines += [f"wc -c </tmp/data >{name}.size"]
+        # On MIPS, walking gzip's DWARF samples stalls the guest.
+        if not (arch.startswith("mips") and "dwarf" in recorder):
+            lines += [f"perf script -i /tmp/data --no-inline -F comm,ip,sym >{name}.stacks || true"]
     return "\n".join([*lines, "rm -rf /tmp/data\n"])
 
 
@@ -90,11 +92,11 @@ def measure(arch, folder):
     (folder / "work.sql").write_text(SQL)
     (folder / "work.sh").write_text(SHELL)
     # Each command runs once beforehand, so that no run pays for reading files over 9p.
-    script = "cp words /tmp\n" + "".join(commands(recorder, "true", "warm")
+    script = "cp words /tmp\n" + "".join(commands(arch, recorder, "true", "warm")
                                          for recorder in RECORDERS.values())
     for program, command in PROGRAMS.items():
-        script += commands("", command, "warm")
-        script += "".join(commands(recorder, command, f"{program}-{number}")
+        script += commands(arch, "", command, "warm")
+        script += "".join(commands(arch, recorder, command, f"{program}-{number}")
                           for number, recorder in enumerate(RECORDERS.values()))
     guest.run(arch, folder, script, GUEST_TIMEOUT="3600")
 
@@ -108,7 +110,7 @@ def report(arch, folder):
             path = folder / f"{program}-{number}"
             seconds = sum(map(float, path.with_suffix(".time").read_text().split()))
             row = f"{program:8} {recorder:18} {seconds:7.2f}"
-            if number:
+            if path.with_suffix(".health").exists() or path.with_suffix(".stacks").exists():
                 complete, samples = count_stacks(path)
                 size = int(path.with_suffix(".size").read_text())
                 row += f" {samples:8} {complete / samples:9.1%} {size / samples:11.0f}"
