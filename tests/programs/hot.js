@@ -12,7 +12,7 @@ function middle(n)
 function outer()
 {
 	let sum = 0;
-	for (const end = Date.now() + 700; Date.now() < end;)
+	for (const end = process.cpuUsage().user + 700000; process.cpuUsage().user < end;)
 		sum += middle(200000);
 	return sum;
 }
