@@ -9,6 +9,9 @@ AM_TESTS_ENVIRONMENT = export OPWALK_BUILD='$(abs_builddir)' OPWALK_SOURCE='$(ab
 # Not the folders: `make dist` would add what the build left in its own copies of them.
 EXTRA_DIST += $(srcdir)/tests/support/*.[ch] $(srcdir)/tests/support/*.py $(srcdir)/tests/system/*.py
 
+clean-local:
+	rm -rf fuzz oracle-cases tests/go-cache
+
 include tests/samples.mk
 include tests/unwind.mk
 include tests/boards.mk

@@ -28,6 +28,3 @@ fuzz: fuzz/fuzzer
 	$(AM_V_at)$(FUZZ_RUN) --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 fuzz-short: fuzz/fuzzer
 	$(AM_V_at)$(FUZZ_RUN) $(FUZZ_TARGETS)
-
-clean-local:
-	rm -rf fuzz
