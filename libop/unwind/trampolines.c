@@ -47,7 +47,9 @@ static void trampoline_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint6
 	OpPattern patterns[MAX_TRAMPOLINES];
 	guint count = 0;
 
-	for (; trampolines && trampolines[count].unit_count; count++) {
+	if (!trampolines)
+		return;
+	for (; trampolines[count].unit_count; count++) {
 		g_assert(count < MAX_TRAMPOLINES);
 		patterns[count].bytes = code[count];
 		patterns[count].size = encode(&trampolines[count],

@@ -53,7 +53,7 @@ class I386(Target, opwalk.Case):
 
 
 class Armhf(SwappingTarget, opwalk.Case):
-    target, seeds = "armhf", (1, 0, 2, 3)
+    target, seeds = "armhf", (1, 0, 2, 3, 2011)
 
 
 class Mipsel(SwappingTarget, opwalk.Case):

@@ -167,6 +167,10 @@ OpRange op_sweep(OpSurvey *survey, OpRange wanted, OpRange section)
 	sweep.mode = op_image_header(op_target_image(survey->target))->e_entry %
 	             op_sweep_mode_count(&sweep);
 	sweep.start = find_anchor(&sweep, wanted.low, section.low);
+	/* Every stack ends there, so no guess may take its place. */
+	if (sweep.thread_entry - sweep.start < wanted.high - sweep.start)
+		op_guess_settle(&sweep, sweep.thread_entry,
+		                op_starts_kind(survey->starts, sweep.thread_entry));
 	stop = sweep_up(&sweep, sweep.start, section.high);
 	if (survey->reader.budget <= 0)
 		return wanted;
