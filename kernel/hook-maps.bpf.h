@@ -59,7 +59,8 @@ struct scratch {
 
 struct task {
 	u64 owner; /* the number of its address space */
-	u32 slot;  /* where `spaces` last had that */
+	u16 slot;  /* where `spaces` last had that */
+	u16 debt;  /* samples that it owes for waking the daemon */
 	u32 top;   /* the low half of where its last complete walk ended */
 };
 

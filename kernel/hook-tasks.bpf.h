@@ -90,6 +90,7 @@ int on_new_task(struct bpf_raw_tracepoint_args *context)
 	}
 	struct task child = *parent;
 
+	child.debt = 0;
 	if (!(context->args[1] & CLONE_THREAD))
 		child.owner = new_owner();
 	remember_task(key, &child);

@@ -4,6 +4,8 @@
 #include "kernel/hook-walk.bpf.h"
 
 #define PERF_RECORD_SAMPLE 9
+#define SAMPLES_FOR_A_WAKE 8
+#define WAKES_ON_CREDIT 8
 
 char hook_license[] SEC("license") = "GPL";
 
@@ -172,6 +174,18 @@ OPW_INLINE bool write_to_lane(struct sampling *sampling, u32 *output)
 	return true;
 }
 
+/*
+ * The woken daemon takes the CPU. If it did so at every sample, as generated code would have it,
+ * the task's turns on a busy CPU would all end in a sample, and it would get more than its share.
+ */
+OPW_INLINE bool may_wake_daemon(struct task *task)
+{
+	if (task->debt >= WAKES_ON_CREDIT * SAMPLES_FOR_A_WAKE)
+		return false;
+	task->debt += SAMPLES_FOR_A_WAKE;
+	return true;
+}
+
 /* The scratch has the user's registers, and its record the period and the kernel flag. */
 OPW_INLINE void send(void *context, struct sampling *sampling)
 {
@@ -204,18 +218,20 @@ OPW_INLINE void send(void *context, struct sampling *sampling)
 		walk_user_stack(scratch, sampling->task);
 	}
 	scratch->record_size = size_with_pcs(sample);
+	sampling->task->debt -= sampling->task->debt > 0;
 	if (sample->end != OPW_WALKING) {
 		if (!write_to_lane(sampling, &output))
 			write_record(context, scratch, output);
 		return;
 	}
+	output += may_wake_daemon(sampling->task);
 	scratch->uncopied = lowest_live_address(scratch);
 	scratch->absent = 0;
 #pragma nounroll
 	for (int i = 0; i <= OPW_MAX_EXTRA_RECORDS; i++) {
 		sample->part = i;
 		append_snapshot(scratch);
-		if (!write_record(context, scratch, output + 1) || !sample->goes_on)
+		if (!write_record(context, scratch, output) || !sample->goes_on)
 			break;
 	}
 }
