@@ -42,7 +42,7 @@ struct OpCapture {
 	OpFd cgroup;
 	OpRings *rings;
 	OpBacklog *backlog; /* with snapshots, once no more events will be opened */
-	OpSampler samplers[OP_MAX_EVENTS];
+	OpSampler samplers[OPW_MAX_EVENTS];
 	OpSampler output;
 	struct perf_event_attr tasks_attr;
 	GHashTable *opened;

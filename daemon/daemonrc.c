@@ -21,7 +21,7 @@ static const char *const ignored_keys[] = { "XENIMAGE",
 
 typedef struct {
 	OpSettings *settings;
-	char *events[OP_MAX_EVENTS];
+	char *events[OPW_MAX_EVENTS];
 	guint64 event_count;
 	gboolean separates[G_N_ELEMENTS(separate_keys)];
 } Loader;
@@ -59,7 +59,7 @@ static gboolean take_value(Loader *loader, const char *key, const char *value, G
 		return TRUE;
 	}
 	if (g_str_has_prefix(key, EVENT_KEY)) {
-		if (!take_number(EVENT_KEY, key + strlen(EVENT_KEY), OP_MAX_EVENTS - 1, &number,
+		if (!take_number(EVENT_KEY, key + strlen(EVENT_KEY), OPW_MAX_EVENTS - 1, &number,
 		                 error))
 			return FALSE;
 		g_free(loader->events[number]);
@@ -67,7 +67,7 @@ static gboolean take_value(Loader *loader, const char *key, const char *value, G
 		return TRUE;
 	}
 	if (strcmp(key, "NR_CHOSEN") == 0)
-		return take_number(key, value, OP_MAX_EVENTS, &loader->event_count, error);
+		return take_number(key, value, OPW_MAX_EVENTS, &loader->event_count, error);
 	if (strcmp(key, "PID_START") == 0)
 		return take_number(key, value, G_MAXINT64, &loader->settings->pid_start, error);
 	return g_strv_contains(ignored_keys, key) || op_fail(error, "there is no setting %s.", key);
@@ -134,14 +134,14 @@ static gboolean take_lines(Loader *loader, const char *path, GStrv lines, GError
 
 gboolean op_daemonrc_load(const char *path, OpSettings *settings, GError **error)
 {
-	Loader loader = { settings, .event_count = OP_MAX_EVENTS };
+	Loader loader = { settings, .event_count = OPW_MAX_EVENTS };
 
 	if (!g_file_test(path, G_FILE_TEST_EXISTS))
 		return TRUE;
 	g_auto(GStrv) lines = op_lines_read(path, MAX_FILE_BYTES, error);
 	gboolean is_loaded = lines && take_lines(&loader, path, lines, error);
 
-	for (guint i = 0; i < OP_MAX_EVENTS; i++)
+	for (guint i = 0; i < OPW_MAX_EVENTS; i++)
 		g_free(loader.events[i]);
 	return is_loaded;
 }

@@ -26,7 +26,7 @@ struct OpHook {
 	OpHookTables tables;
 	struct opw_counters *counters;
 	struct opw_lane *lanes; /* or NULL */
-	struct opw_counters harvested[OP_MAX_EVENTS];
+	struct opw_counters harvested[OPW_MAX_EVENTS];
 	guint cpu_count;
 	guint event_count;
 	OpRoots *roots;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernel/arch.h"
+#include "kernel/limits.h"
 
 /* Sample files store these numbers: add at the end only. */
 enum opw_end {
@@ -26,8 +27,6 @@ enum opw_end {
 	OPW_ENDS,
 	OPW_WALKING = 0xff
 };
-
-#define OPW_MAX_CALLERS 1024
 
 OPW_INLINE bool opw_end_is_truncated(enum opw_end end)
 {

@@ -4,9 +4,6 @@
 #include "kernel/cursor.h"
 #include "kernel/table.h"
 
-#define OPW_MAX_EVENTS 16
-#define OPW_MAX_KERNEL_FRAMES 128
-
 enum opw_scope {
 	OPW_SCOPE_ALL,
 	OPW_SCOPE_TREE,    /* the processes in the map `roots`, and all that they start */

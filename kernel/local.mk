@@ -1,5 +1,5 @@
-libop_a_SOURCES += kernel/types.h kernel/arch.h kernel/cursor.h kernel/rule.h kernel/table.h kernel/walk.h \
-	kernel/arch/arm/arch.h kernel/arch/arm64/arch.h kernel/arch/metag/arch.h \
+libop_a_SOURCES += kernel/types.h kernel/arch.h kernel/cursor.h kernel/limits.h kernel/rule.h \
+	kernel/table.h kernel/walk.h kernel/arch/arm/arch.h kernel/arch/arm64/arch.h kernel/arch/metag/arch.h \
 	kernel/arch/mips/arch.h kernel/arch/x86/arch.h
 
 # The hook takes its architecture as data, so one object serves every machine of a byte order.
@@ -17,7 +17,7 @@ CLEANFILES += kernel/hook.skel.h kernel/hook.bpf.o kernel/hook.debug.o
 
 # bpftool's linker leaves out the DWARF and keeps the BTF.
 kernel/hook.skel.h: $(HOOK_FILES) kernel/arch.h kernel/cursor.h kernel/rule.h kernel/table.h \
-		kernel/types.h kernel/walk.h
+		kernel/limits.h kernel/types.h kernel/walk.h
 	$(AM_V_GEN)$(MKDIR_P) kernel && \
 	$(BPF_CC) $(HOOK_FLAGS) -fdebug-prefix-map=$(srcdir)=. -c $(srcdir)/kernel/hook.bpf.c -o kernel/hook.debug.o && \
 	$(BPFTOOL) gen object kernel/hook.bpf.o kernel/hook.debug.o && \

@@ -19,8 +19,8 @@ typedef struct {
 	const OpSpec *spec;
 	OpSideIndex side;
 	OpBlockStacks *stacks;
-	guint32 events[OP_MAX_EVENTS];
-	guint event_objections[OP_MAX_EVENTS];
+	guint32 events[OPW_MAX_EVENTS];
+	guint event_objections[OPW_MAX_EVENTS];
 	gboolean passes_state[2];
 	guint *image_matches;
 	ThreadState *threads;

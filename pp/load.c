@@ -303,7 +303,7 @@ static gboolean read_names(OpModel *model, const Input *input, GError **error)
 /* A counter that shared the hardware saw only some events. Not every block tells what part. */
 static void update_scales(OpModel *model, const OpBlock *block)
 {
-	for (guint i = 0; i < OP_MAX_EVENTS; i++) {
+	for (guint i = 0; i < OPW_MAX_EVENTS; i++) {
 		guint64 running = block->tally.totals[i].running;
 
 		if (running)

@@ -67,8 +67,8 @@ typedef struct {
 	GArray *source;              /* OpSourceFrame: scratch */
 	guint32 markers[OP_MARKERS]; /* locations plus 1, once used */
 	guint64 rejected[OP_SIDES][OP_FILTERS];
-	double scales[OP_MAX_EVENTS]; /* for the multiplexing of the block's events */
-	guint64 scaled_run;           /* the start of the run that they belong to */
+	double scales[OPW_MAX_EVENTS]; /* for the multiplexing of the block's events */
+	guint64 scaled_run;            /* the start of the run that they belong to */
 	gboolean has_imported_pairs;
 	OpSpan recorded[OP_SIDES]; /* whatever time: says */
 	GPtrArray *programs;       /* a few base names, to offer when nothing was selected */

@@ -41,8 +41,8 @@ static gboolean add_event(GPtrArray *events, OpCpu *cpu, const char *spec,
 
 	if (!event)
 		return FALSE;
-	if (events->len == OP_MAX_EVENTS)
-		return op_fail(error, "At most %d events can be used at once.", OP_MAX_EVENTS);
+	if (events->len == OPW_MAX_EVENTS)
+		return op_fail(error, "At most %d events can be used at once.", OPW_MAX_EVENTS);
 	if (g_ptr_array_find_with_equal_func(events, event, is_same, NULL))
 		return op_fail(error, "All events must be distinct. %s repeats an earlier one.",
 		               event->info.name);

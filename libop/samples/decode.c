@@ -115,7 +115,7 @@ static void get_run(OpBytes *bytes, OpRunInfo *run)
 	run->vmlinux = op_bytes_string(bytes);
 	run->cpu_khz = number(bytes);
 	run->separate = number(bytes);
-	run->event_count = number_below(bytes, OP_MAX_EVENTS + 1);
+	run->event_count = number_below(bytes, OPW_MAX_EVENTS + 1);
 	for (guint i = 0; i < run->event_count; i++)
 		get_event(bytes, &run->events[i]);
 }

@@ -106,7 +106,7 @@ enum {
 /* Times and periods are regular for one event on one CPU. */
 static inline guint op_format_lane(const OpSample *sample)
 {
-	return (sample->cpu + sample->event * OP_LANES / OP_MAX_EVENTS) % OP_LANES;
+	return (sample->cpu + sample->event * OP_LANES / OPW_MAX_EVENTS) % OP_LANES;
 }
 
 static inline guint64 op_zigzag(guint64 difference)

@@ -63,8 +63,6 @@ typedef enum {
 	OP_SEPARATE_CPU = 1 << 3,
 } OpSeparate;
 
-#define OP_MAX_EVENTS 16
-
 /* One run of a recorder, or one import. */
 typedef struct {
 	const char *host;
@@ -80,7 +78,7 @@ typedef struct {
 	OpSeparate separate;        /* the default view */
 	guint64 start_time;         /* nanoseconds since the epoch, like all times */
 	guint event_count;
-	OpEventInfo events[OP_MAX_EVENTS];
+	OpEventInfo events[OPW_MAX_EVENTS];
 } OpRunInfo;
 
 typedef struct {
@@ -140,5 +138,5 @@ typedef struct {
 		guint64 value; /* exact, where `running` is not 0 */
 		guint64 enabled;
 		guint64 running;
-	} totals[OP_MAX_EVENTS];
+	} totals[OPW_MAX_EVENTS];
 } OpTally;

@@ -20,7 +20,7 @@ struct OpTracker {
 	OpCode *unknown;
 	OpCode *kernel_gap;
 	OpKernelFrame kernel_frames[1 << OP_KERNEL_FRAME_BITS];
-	OpFrame frames[OP_MAX_KERNEL_FRAMES + 1 + OPW_MAX_CALLERS + 1];
+	OpFrame frames[OPW_MAX_KERNEL_FRAMES + 1 + OPW_MAX_CALLERS + 1];
 };
 
 /* The writer's number for `code`, in the block of `epoch`. */

@@ -5,8 +5,6 @@
 #include "libop/track/kernel.h"
 #include "libop/track/process.h"
 
-#define OP_MAX_KERNEL_FRAMES 128
-
 /* A part of a stack that a walk needed and a snapshot had room for, but did not get. */
 typedef struct {
 	guint64 start;
@@ -18,8 +16,8 @@ typedef struct {
 	guint kernel_count;
 	guint user_count;
 	enum opw_end end;
-	guint64 kernel[OP_MAX_KERNEL_FRAMES]; /* the pc, then return addresses */
-	guint64 user[OPW_MAX_CALLERS + 1];    /* the pc, then addresses inside the calls */
+	guint64 kernel[OPW_MAX_KERNEL_FRAMES]; /* the pc, then return addresses */
+	guint64 user[OPW_MAX_CALLERS + 1];     /* the pc, then addresses inside the calls */
 } OpStack;
 
 typedef struct {

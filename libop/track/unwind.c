@@ -53,7 +53,7 @@ static OpBytes split_callchain(const OpRecord *record, OpStack *stack)
 
 		if (address == PERF_CONTEXT_USER)
 			break;
-		if (address < PERF_CONTEXT_MAX && stack->kernel_count < OP_MAX_KERNEL_FRAMES)
+		if (address < PERF_CONTEXT_MAX && stack->kernel_count < OPW_MAX_KERNEL_FRAMES)
 			stack->kernel[stack->kernel_count++] = address;
 	}
 	if (record->in_kernel && !stack->kernel_count)

@@ -79,8 +79,8 @@ static gboolean note_event(Importer *importer, const OpOdbName *name, GError **e
 
 	if (event_of(run, name) < run->event_count)
 		return TRUE;
-	if (run->event_count == OP_MAX_EVENTS)
-		return op_fail(error, "the session has more than %u events", OP_MAX_EVENTS);
+	if (run->event_count == OPW_MAX_EVENTS)
+		return op_fail(error, "the session has more than %u events", OPW_MAX_EVENTS);
 	OpEventInfo *event = &run->events[run->event_count];
 	*event = (OpEventInfo){ .name = name->event,
 		                .count = name->count,

@@ -122,8 +122,8 @@ static gboolean describe_events(Importer *importer, OpRunInfo *run, OpTrackerSet
 		if (event->attr.type == PERF_TYPE_SOFTWARE &&
 		    event->attr.config == PERF_COUNT_SW_DUMMY)
 			continue;
-		if (run->event_count == OP_MAX_EVENTS)
-			return op_fail(error, "it has more than %u events", OP_MAX_EVENTS);
+		if (run->event_count == OPW_MAX_EVENTS)
+			return op_fail(error, "it has more than %u events", OPW_MAX_EVENTS);
 		if (event->attr.type == PERF_TYPE_TRACEPOINT)
 			setup->tracepoints |= 1U << run->event_count;
 		run->events[run->event_count] = describe_event(importer, run, event);

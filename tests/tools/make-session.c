@@ -73,7 +73,7 @@ static void read_run(Script *script)
 	run->scope = take_text(script);
 	run->separate = take_number(script);
 	run->start_time = take_number(script);
-	for (; *script->fields && run->event_count < OP_MAX_EVENTS; run->event_count++) {
+	for (; *script->fields && run->event_count < OPW_MAX_EVENTS; run->event_count++) {
 		OpEventInfo *event = &run->events[run->event_count];
 
 		*event = (OpEventInfo){ .description = "made up",
@@ -133,7 +133,7 @@ static void read_tally(Script *script)
 
 	tally->lost[OP_LOSS_RING_FULL] += take_number(script);
 	tally->throttles += take_number(script);
-	for (guint event = 0; *script->fields && event < OP_MAX_EVENTS; event++) {
+	for (guint event = 0; *script->fields && event < OPW_MAX_EVENTS; event++) {
 		tally->totals[event].value += take_number(script);
 		tally->totals[event].enabled += take_number(script);
 		tally->totals[event].running += take_number(script);
