@@ -21,7 +21,7 @@ for name in hook snapshot; do
     work_on_cpu1
     keep returned
     cpu1 0
-    taskset 1 ./work 0.03
+    taskset 1 ./work 0.03 2
     keep removed
     control --shutdown
 done
