@@ -145,7 +145,10 @@ def main():
     for arch in sys.argv[1:] or sys.exit(__doc__):
         with tempfile.TemporaryDirectory(prefix="opwalk-bench-") as folder:
             measure(arch, pathlib.Path(folder))
-            results += [report(arch, pathlib.Path(folder)), measure_idle(arch, pathlib.Path(folder))]
+            results.append(report(arch, pathlib.Path(folder)))
+            # The MIPS guest does not get through this in ten minutes.
+            if not arch.startswith("mips"):
+                results.append(measure_idle(arch, pathlib.Path(folder)))
     return not all(results)
 
 
