@@ -53,6 +53,9 @@ static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
 {
 	gint32 depth;
 	gboolean has_depth = op_state_depth(&run->state, explorer->machine, &depth);
+	/* Without a depth, an address that came from its slot shows that the frame was right. */
+	gboolean is_sound = has_depth ? depth == 0 && target != OP_HOLDS_OTHER
+	                              : target == OP_HOLDS_RETURN && run->landing;
 
 	explorer->findings.switches_stack |= !has_depth && target == OP_HOLDS_OTHER;
 	/* An x86 function takes down its frame record first, so this return is another's. */
@@ -60,13 +63,10 @@ static void take_return(OpExplorer *explorer, const OpRun *run, OpHolds target)
 	    (!has_depth && run->landing && op_usual_convention(explorer)->sp_offset &&
 	     op_state_has_frame_record(&run->state, explorer->machine)))
 		op_blocks_contradict(explorer, run);
-	else if (!has_depth && target == OP_HOLDS_RETURN && run->landing)
-		note_return(explorer,
-		            run); /* the address came from its slot, so the frame was right */
+	else if (is_sound)
+		note_return(explorer, run);
 	else if (!has_depth || depth != 0)
 		leave_framed(explorer, run, 0);
-	else if (target != OP_HOLDS_OTHER)
-		note_return(explorer, run);
 	else
 		op_blocks_end_badly(explorer, run);
 }
