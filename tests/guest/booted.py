@@ -73,11 +73,13 @@ class Guest:
 
     def check_user_stacks(self, name, least=20):
         self.check_place(name, "main;repeat;compute", f"{START};{COMPUTE}", least)
-        self.check_place(name, "handler;compute", f"{START};interrupt;.*;handler;{COMPUTE}", least)
+        # Snapshots stop at an untouched page until the daemon has seen one do so. There is one in
+        # compute(), and on arm64 in a signal's frame.
+        most_cut = 1 if "hook" in name else 24
+        self.check_place(name, "handler;compute", f"{START};interrupt;.*;handler;{COMPUTE}", least,
+                         min(most_cut, 8) if self.arch == "arm64" else 1)
         self.check_place(name, "worker;repeat;compute", rf".*;worker;repeat;{COMPUTE}", least)
-        # Snapshots stop at an untouched page of compute() until the daemon has seen one do so.
-        self.check_place(name, r"^\[truncated\];(repeat|compute|sized|leaf)\b", "", 0,
-                         most_cut=1 if "hook" in name else 24)
+        self.check_place(name, r"^\[truncated\];(repeat|compute|sized|leaf)\b", "", 0, most_cut)
 
     def check_kernel_stacks(self, name):
         """The kernel's unwinders skip a caller in a prologue, so its frames only pick the stacks."""
