@@ -40,6 +40,7 @@ struct scratch {
 	u32 extra_records;
 	u64 uncopied; /* where the next snapshot begins */
 	u32 users;
+	u32 debt;         /* as in struct task */
 	u32 top;          /* as in struct task */
 	u64 since_sample; /* events, of a tracepoint or a call */
 	struct opw_cursor cursor;

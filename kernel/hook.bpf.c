@@ -4,8 +4,12 @@
 #include "kernel/hook-walk.bpf.h"
 
 #define PERF_RECORD_SAMPLE 9
-#define SAMPLES_FOR_A_WAKE 8
-#define WAKES_ON_CREDIT 8
+/* The samples that one wake-up of the daemon costs a task and a CPU, and the most that each may
+ * owe. */
+#define TASK_WAKE_PRICE 8
+#define TASK_CREDIT 64
+#define CPU_WAKE_PRICE 4
+#define CPU_CREDIT 128
 
 char hook_license[] SEC("license") = "GPL";
 
@@ -175,14 +179,16 @@ OPW_INLINE bool write_to_lane(struct sampling *sampling, u32 *output)
 }
 
 /*
- * The woken daemon takes the CPU. If it did so at every sample, as generated code would have it,
- * the task's turns on a busy CPU would all end in a sample, and it would get more than its share.
+ * The woken daemon takes the CPU. If it did so at every sample, as generated code and short
+ * processes would have it, their turns on a busy CPU would all end in a sample, and they would get
+ * more than their share.
  */
-OPW_INLINE bool may_wake_daemon(struct task *task)
+OPW_INLINE bool may_wake_daemon(struct scratch *scratch, struct task *task)
 {
-	if (task->debt >= WAKES_ON_CREDIT * SAMPLES_FOR_A_WAKE)
+	if (task->debt >= TASK_CREDIT || scratch->debt >= CPU_CREDIT)
 		return false;
-	task->debt += SAMPLES_FOR_A_WAKE;
+	task->debt += TASK_WAKE_PRICE;
+	scratch->debt += CPU_WAKE_PRICE;
 	return true;
 }
 
@@ -219,12 +225,13 @@ OPW_INLINE void send(void *context, struct sampling *sampling)
 	}
 	scratch->record_size = size_with_pcs(sample);
 	sampling->task->debt -= sampling->task->debt > 0;
+	scratch->debt -= scratch->debt > 0;
 	if (sample->end != OPW_WALKING) {
 		if (!write_to_lane(sampling, &output))
 			write_record(context, scratch, output);
 		return;
 	}
-	output += may_wake_daemon(sampling->task);
+	output += may_wake_daemon(scratch, sampling->task);
 	scratch->uncopied = lowest_live_address(scratch);
 	scratch->absent = 0;
 #pragma nounroll
