@@ -8,7 +8,7 @@ SCRIPT = """
 cpu1() { echo $1 >/sys/devices/system/cpu/cpu1/online; }
 control() { opcontrol --session-dir=/tmp/$name "$@"; }
 # It starts before the daemon can know of the CPU, and works once the daemon must.
-work_on_cpu1() { taskset 2 ./work 0.03 2; }
+work_on_cpu1() { taskset 2 ./work 0.2 2; }
 keep() { control --dump; copy_session /tmp/$name $name-$1; control --reset; }
 
 for name in hook snapshot; do
@@ -21,7 +21,7 @@ for name in hook snapshot; do
     work_on_cpu1
     keep returned
     cpu1 0
-    taskset 1 ./work 0.03 2
+    taskset 1 ./work 0.2 2
     keep removed
     control --shutdown
 done
@@ -37,22 +37,20 @@ taskset -p 1 $!
 wait
 kill -CONT $daemon
 keep unwatched
-# With two emulated CPUs, the kernel takes minutes to flush a BPF program from their TLBs.
-cpu1 0
 
 ./count-bpf >programs.running
 kill -9 $daemon
 sleep 2
 ./count-bpf >programs.killed
 control --start
-./work 0.03
+./work 0.2
 keep restarted
 
 cp $(which operf) /tmp
 if su user -c 'cd; ./operf true' 2>denied; then exit 1; fi
 sysctl kernel.perf_event_paranoid=2
 cp work /tmp
-su user -c 'cd; ./operf -d user ./work 0.03'
+su user -c 'cd; ./operf -d user ./work 0.2'
 cp -r /tmp/user user
 """
 
@@ -60,7 +58,9 @@ cp -r /tmp/user user
 class Upkeep(booted.Guest, opwalk.Case):
     arch, script = "armhf", SCRIPT
     programs = {**booted.Guest.programs, "count-bpf": "count-bpf.c"}
-    settings = {"GUEST_CPUS": "2", "GUEST_APPEND": "maxcpus=1", "GUEST_REPORTS": "no"}
+    # With -icount, QEMU 7.2 can starve one CPU for ever while the other spins waiting for it.
+    settings = {"GUEST_CPUS": "2", "GUEST_APPEND": "maxcpus=1", "GUEST_REPORTS": "no",
+                "GUEST_QEMU": "", "GUEST_TIMEOUT": "300"}
 
     def check_cpu(self, change, cpu):
         for name in (f"{capture}-{change}" for capture in booted.CAPTURES):
