@@ -68,6 +68,15 @@ class Case(opwalk.Case):
         self.assertEqual(operf.stderr.readline(), "operf: Profiler started\n")
         return operf
 
+    def finish_while_stopped(self, operf):
+        """Its command prints a line, waits for one, works unseen by the recorder, and prints another."""
+        operf.stdout.readline()
+        operf.send_signal(signal.SIGSTOP)
+        print(file=operf.stdin, flush=True)
+        operf.stdout.readline()
+        operf.send_signal(signal.SIGCONT)
+        self.assertEqual(operf.wait(30), 0)
+
     def each_capture(self, check):
         for capture in CAPTURES:
             with self.subTest(capture=capture):

@@ -82,12 +82,7 @@ class Bounds(recording.DaemonCase):
         def check(capture):
             operf = self.start_operf(capture, "-e", "PAGE_FAULTS:1", "--cpu-buffer-size=1024", "sh", "-c",
                                      f"echo ready; read line; for i in $(seq 20); do {program} fault; done; echo done")
-            operf.stdout.readline()
-            operf.send_signal(signal.SIGSTOP)
-            print(file=operf.stdin, flush=True)
-            operf.stdout.readline()
-            operf.send_signal(signal.SIGCONT)
-            self.assertEqual(operf.wait(30), 0)
+            self.finish_while_stopped(operf)
             health = self.health()
             self.assertGreater(health["lost (ring full)"], 0)
             self.assertEqual(sum(count for key, count in health.items() if key.startswith("lost (")), health["lost"])

@@ -2,7 +2,6 @@
 import json
 import pathlib
 import re
-import signal
 import time
 
 import opwalk
@@ -72,12 +71,7 @@ class Odd(recording.DaemonCase):
         command = f"echo ready; read line; unshare --mount sh -c '{install(inner)}; place/program work'; echo done"
         operf = self.start_operf("sh", "-c", command,
                                  prefix=("unshare", "--mount", "sh", "-c", f'{install(outer)}; exec "$@"', "sh"))
-        operf.stdout.readline()
-        operf.send_signal(signal.SIGSTOP)
-        print(file=operf.stdin, flush=True)
-        operf.stdout.readline()
-        operf.send_signal(signal.SIGCONT)
-        self.assertEqual(operf.wait(30), 0)
+        self.finish_while_stopped(operf)
         stacks = self.folded()
         self.assertGreater(samples(stacks, "program"), 20)
         self.assertEqual([stack for stack in stacks if stack[0] == "program" and "wrong" in stack], [])
