@@ -36,7 +36,7 @@ typedef struct {
 	gulong full_at;
 	OpRecord next;
 	gsize next_size;
-	guint8 *joined; /* for a record that wraps around */
+	guint8 *joined; /* for a record that wraps around or is not aligned */
 } Ring;
 
 struct OpRings {
@@ -229,26 +229,39 @@ static void release_record(Ring *ring, const OpRingReader *reader)
 	}
 }
 
-/* Decodes the next record, if there is one up to `time`. */
+/* The next `size` bytes in one piece, which is aligned if asked. */
+static const void *view(Ring *ring, gsize size, gboolean must_align)
+{
+	gsize at = ring->tail & (ring->size - 1);
+	gsize first = ring->page == MAP_FAILED ? size : MIN(size, ring->size - at);
+
+	if (first == size && !(must_align && at % 8))
+		return ring->data + at;
+	ring->joined = ring->joined ? ring->joined : g_malloc(OP_MAX_RECORD);
+	memcpy(ring->joined, ring->data + at, first);
+	memcpy(ring->joined + first, ring->data, size - first);
+	return ring->joined;
+}
+
+/*
+ * Decodes the next record, if there is one up to `time`. It may begin at any byte: the kernel ends
+ * a snapshot at the top of the address space without rounding its size.
+ */
 static gboolean peek(Ring *ring, guint64 time, const OpRingReader *reader)
 {
 	if (ring->tail == ring->head)
 		return FALSE;
-	gsize at = ring->tail & (ring->size - 1), before_end = ring->size - at;
-	const struct perf_event_header *header = (const void *)(ring->data + at);
-
-	ring->next_size = header->size;
-	if (ring->next_size > before_end && ring->page != MAP_FAILED) {
-		ring->joined = ring->joined ? ring->joined : g_malloc(OP_MAX_RECORD);
-		memcpy(ring->joined, header, before_end);
-		memcpy(ring->joined + before_end, ring->data, ring->next_size - before_end);
-		header = (const void *)ring->joined;
-	}
+	const struct {
+		struct perf_event_header header;
+		guint64 id;
+	} *start = view(ring, sizeof(*start), TRUE);
 	const struct perf_event_attr *attr = reader->attributes(
-		reader->data,
-		header->type == PERF_RECORD_SAMPLE ? *(const guint64 *)(header + 1) : 0);
+		reader->data, start->header.type == PERF_RECORD_SAMPLE ? start->id : 0);
 
-	if (!op_record_parse(op_bytes(header, ring->next_size, G_BYTE_ORDER == G_BIG_ENDIAN), attr,
+	ring->next_size = start->header.size;
+	const void *record = view(ring, ring->next_size, !!(attr->sample_type & PERF_SAMPLE_RAW));
+
+	if (!op_record_parse(op_bytes(record, ring->next_size, G_BYTE_ORDER == G_BIG_ENDIAN), attr,
 	                     &ring->next) ||
 	    (ring->kind == OP_RING_TASKS && ring->next.kind == OP_RECORD_LOST))
 		ring->next.kind = OP_RECORD_OTHER;

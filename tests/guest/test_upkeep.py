@@ -52,6 +52,12 @@ sysctl kernel.perf_event_paranoid=2
 cp work /tmp
 su user -c 'cd; ./operf -d user ./work 0.2'
 cp -r /tmp/user user
+
+sysctl kernel.randomize_va_space=0
+for name in hook snapshot; do
+    operf -d /tmp/top --capture=$name ./work 0.1
+    cp -r /tmp/top $name-top
+done
 """
 
 
@@ -86,6 +92,12 @@ class Upkeep(booted.Guest, opwalk.Case):
         self.assertEqual(int(self.read("programs.killed")), 0)
         self.report_on_host("last-restarted", "hook")
         self.check_user_stacks("hook", least=10)
+
+    def test_stacks_at_the_top_of_the_address_space(self):
+        """The kernel's snapshots of them have odd sizes."""
+        for name in (f"{capture}-top" for capture in booted.CAPTURES):
+            self.report_on_host(name, name)
+            self.check_user_stacks(name, least=10)
 
     def test_user_is_told_of_the_setting_that_lets_them_record(self):
         advice = re.search(r'perf_event_paranoid is 3.*"(sysctl .*)"', self.read("denied"))
