@@ -12,6 +12,7 @@
 
 #define FRAME __attribute__((noipa)) static
 #define MOMENT_NS 20000000L
+#define ANONYMOUS_CODE ((void *)0x50000000)
 /* Keeps an object on the stack, and a call from being a tail call. */
 #define KEEP(object) __asm__ volatile("" : : "r"(object) : "memory")
 
@@ -203,8 +204,8 @@ FRAME void anonymous(void)
 {
 	/* mov $100000,%eax; 1: dec %eax; jnz 1b; ret */
 	static const char loop[] = "\xb8\xa0\x86\x01\0\xff\xc8\x75\xfc\xc3";
-	void *code = mmap(NULL, sizeof(loop), PROT_READ | PROT_WRITE | PROT_EXEC,
-	                  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	void *code = mmap(ANONYMOUS_CODE, sizeof(loop), PROT_READ | PROT_WRITE | PROT_EXEC,
+	                  MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 
 	memcpy(code, loop, sizeof(loop));
 	FOR_A_MOMENT(10)

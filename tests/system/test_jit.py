@@ -61,7 +61,7 @@ class Jit(recording.Case):
 
     def test_a_map_that_is_not_the_processs_own_is_ignored(self):
         program = self.compile("stacks.c", opwalk.PROGRAMS / "stacks-bare.S", "-pthread")
-        lines = "for page in $(seq 2036 2047); do printf '%x 1000000 planted\\n' $((0x7ff800000000 + page * 0x1000000)); done"
+        lines = "echo 50000000 1000 planted"
         plants = {"own": f"({lines}) >$map",
                   "foreign": f"({lines}) >$map; chown {NOBODY} $map",
                   "link": f"({lines}) >real; ln -s $PWD/real $map",
@@ -69,9 +69,10 @@ class Jit(recording.Case):
                   "stale": f"({lines}) >$map; touch -d yesterday $map"}
         for name, plant in plants.items():
             with self.subTest(name):
-                script = f"echo $$; map=/tmp/perf-$$.map; {plant}; exec setarch -R {program} anonymous"
+                script = f"echo $$; map=/tmp/perf-$$.map; {plant}; exec {program} {'anonymous ' * 5}"
                 self.remove_map(self.run_tool("operf", "-F", "4000", "sh", "-c", script).stdout.split()[0])
-                self.assertEqual(samples(self.folded(), "planted") > 0, name == "own")
+                check = self.assertGreater if name == "own" else self.assertEqual
+                check(samples(self.folded(), "planted"), 0)
 
     def assert_through(self, stacks, native, *generated):
         """Most samples pass from native code through these functions, and none is misplaced."""

@@ -1,11 +1,11 @@
 """What a recording must survive: kills, lost terminals, full disks, full rings and full tables."""
 import fcntl
 import os
-import pathlib
 import pty
 import re
 import shutil
 import signal
+import subprocess
 import termios
 import time
 
@@ -15,8 +15,9 @@ from recording import samples
 
 
 def bpf_programs_of(pid):
-    infos = (path.read_text() for path in pathlib.Path(f"/proc/{pid}/fdinfo").iterdir())
-    return set(re.findall(r"^prog_id:\s*(\d+)", "".join(infos), re.MULTILINE))
+    """Descriptors come and go meanwhile, which cat only complains of."""
+    infos = subprocess.run(f"cat /proc/{pid}/fdinfo/*", shell=True, capture_output=True, text=True, check=False).stdout
+    return set(re.findall(r"^prog_id:\s*(\d+)", infos, re.MULTILINE))
 
 
 class Endings(recording.DaemonCase):

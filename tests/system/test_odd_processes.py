@@ -60,7 +60,8 @@ class Odd(recording.DaemonCase):
             echo $((pid - 1)) >/proc/sys/kernel/ns_last_pid
             sh -c 'test $$ = '$pid' && exec {stranger} work' && opcontrol --shutdown"""
         self.run_tool("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c", script)
-        self.assertEqual({stack[0] for stack in self.folded()}, {"odd"})
+        # In a namespace, a task that has been reaped has no id for its last microseconds.
+        self.assertEqual({stack[0] for stack in self.folded()} - {"[exited]"}, {"odd"})
 
     def test_a_file_of_another_file_system_is_not_taken_for_a_program_that_is_gone(self):
         """Each tmpfs numbers its inodes from the start."""

@@ -35,9 +35,9 @@ class Planted(recording.DaemonCase):
         program.rename(root / "stacks")
 
         def planted():
-            (root / "tmp/perf-1.map").write_text("".join(
-                f"{0x7ff800000000 + page * 0x1000000:x} 1000000 planted\n" for page in range(2036, 2048)))
-            self.run_tool("operf", "-F", "4000", "setarch", "-R", "unshare", "--pid", "--fork", f"--root={root}", "/stacks", "anonymous")
+            (root / "tmp/perf-1.map").write_text("50000000 1000 planted\n")
+            # The recorder reaches a container's root only while the process lives.
+            self.run_tool("operf", "unshare", "--pid", "--fork", f"--root={root}", "/stacks", *["anonymous"] * 25)
             return samples(self.folded(), "planted")
         self.assertGreater(planted(), 0)
         (root / "tmp").rename(outside)
