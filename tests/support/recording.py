@@ -8,6 +8,7 @@ import subprocess
 import time
 import unittest
 
+import measured
 import opwalk
 
 CUT = "[truncated]"
@@ -39,7 +40,7 @@ def is_alive(pid):
 
 
 @unittest.skipUnless(os.geteuid() == 0, "loading the hook needs root")
-class Case(opwalk.Case):
+class Case(measured.Case):
     def split(self):
         return self.compile(opwalk.SOURCE / "examples" / "split.c")
 

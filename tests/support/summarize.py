@@ -1,4 +1,4 @@
-"""Sums up the logs that runtests kept: failures in full, skips with reasons, and the totals.
+"""Sums up the logs that runtests kept: failures in full, skips, repeats, causes, and the totals.
 
 Each case of unittest and CMocka counts once. A stage or test file with no cases counts as one.
 """
@@ -8,6 +8,7 @@ import re
 import sys
 
 LOG_LINES = 150
+CAUSE_WIDTH = 400
 
 
 def read(path):
@@ -38,7 +39,7 @@ class Summary:
     def __init__(self, results):
         self.results = results
         self.totals = collections.Counter()
-        self.skips = []
+        self.skips, self.repeats, self.causes = [], [], []
 
     def add(self, path, verdict):
         log = read(path)
@@ -51,6 +52,9 @@ class Summary:
         elif verdict != "SKIP":
             failed = max(failed, 1)
             print(f"\n==== {name} failed; the end of {path}:", *log.splitlines()[-LOG_LINES:], sep="\n")
+        self.causes += [f"{name}: {test}: {' '.join(cause.split())[:CAUSE_WIDTH]}" for test, cause in re.findall(
+            r"^(?:FAIL|ERROR): ([^\n]*)\n.*?^([\w.]*(?:Error|Expired|Miscount)\b.*?)\n\n[=-]{70}", log, re.M | re.S)]
+        self.repeats += [f"{name}: {line}" for line in re.findall(r"measuring again: (.*)", log)]
         self.totals.update(passed=passed, failed=failed)
         self.skips += [f"{name}: {skip}" for skip in skips]
 
@@ -69,8 +73,9 @@ def main():
     summary = Summary(pathlib.Path(sys.argv[1]))
     for status in sorted(summary.results.glob("*.status")):
         summary.add_stage(status)
-    if summary.skips:
-        print("\nSkipped:", *summary.skips, sep="\n  ")
+    for title, lines in (("Skipped", summary.skips), ("Measured again", summary.repeats), ("Failed", summary.causes)):
+        if lines:
+            print(f"\n{title}:", *lines, sep="\n  ")
     totals = summary.totals
     print(f"\n{totals['passed']} passed, {totals['failed']} failed, {len(summary.skips)} skipped")
     return 1 if totals["failed"] else 0

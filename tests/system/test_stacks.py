@@ -3,6 +3,7 @@ import collections
 import platform
 import unittest
 
+import measured
 import opwalk
 
 CUT = "[truncated]"
@@ -48,7 +49,7 @@ def samples(stacks, test):
 
 
 @unittest.skipUnless(platform.machine() == "x86_64", "the programs have x86 assembly")
-class StackCase(opwalk.Case):
+class StackCase(measured.Case):
     def build(self, *flags, compiler="gcc"):
         return self.compile("stacks.c", opwalk.PROGRAMS / "stacks-bare.S", "-pthread",
                             "-fno-builtin-labs", *flags, compiler=compiler)
@@ -62,7 +63,9 @@ class StackCase(opwalk.Case):
         stacks = collections.Counter()
         for stack, count in self.folded().items():
             user = tuple(name for name in stack[1:] if not name.endswith("_[k]"))
-            if user not in ((), (CUT,)) and not (CUT in user and "do_exit_[k]" in stack):
+            # The stack is gone in an exit, and the kernel cannot copy a page that it is faulting in.
+            has_no_stack = "do_exit_[k]" in stack or (capture == "snapshot" and "asm_exc_page_fault_[k]" in stack)
+            if user not in ((), (CUT,)) and not (CUT in user and has_no_stack):
                 stacks[user] += count
         return stacks
 
@@ -77,22 +80,27 @@ class StackCase(opwalk.Case):
         self.assertLessEqual(samples(stacks, lambda stack: CUT in stack),
                              2 + sum(stacks.values()) // 200, cut)
 
+    def assert_sampled(self, found, expected):
+        """A stack too many is a false one, while one too few may be chance."""
+        self.assertEqual(found - expected, set())
+        self.assertGreaterEqual(found, expected)
+
     def assert_callers(self, stacks, situations):
         """spin() has samples below each of these situations, and below nothing else."""
         found = {tuple(own_frames(stack)) for stack in stacks
                  if stack[-1] == "spin" and "main" in stack}
-        self.assertEqual(found, {("main", name, *CALLEES[name], "spin") for name in situations})
+        self.assert_sampled(found, {("main", name, *CALLEES[name], "spin") for name in situations})
 
     def check_ordinary(self, program):
         def check(capture):
             stacks = self.record(capture, program, *ORDINARY, *LOOPS, "thread", "last_call")
             self.assert_whole(stacks)
             self.assert_callers(stacks, [*ORDINARY, "last_call"])
-            self.assertEqual({stack[-3:] for stack in stacks if stack[-1] == "tiny"},
-                             {("main", "prologues", "tiny")})
-            self.assertTrue(samples(stacks, lambda stack: stack[-2:] == ("worker", "spin")))
+            self.assert_sampled({stack[-3:] for stack in stacks if stack[-1] == "tiny"},
+                                {("main", "prologues", "tiny")})
+            self.assertGreater(samples(stacks, lambda stack: stack[-2:] == ("worker", "spin")), 0)
             for loop in LOOPS:
-                self.assertTrue(samples(stacks, lambda stack, loop=loop: loop in stack[:-1]), loop)
+                self.assertGreater(samples(stacks, lambda stack, loop=loop: loop in stack[:-1]), 0, loop)
         self.each_capture(check)
 
 
@@ -147,8 +155,8 @@ class Situations(StackCase):
             def check(capture, program=program):
                 stacks = self.record(capture, program, "stubs", "stubs")
                 self.assert_whole(stacks)
-                self.assertEqual({stack[-3:] for stack in stacks if stack[-1] == "labs@plt"},
-                                 {("main", "stubs", "labs@plt")})
+                self.assert_sampled({stack[-3:] for stack in stacks if stack[-1] == "labs@plt"},
+                                    {("main", "stubs", "labs@plt")})
             with self.subTest(flags=flags):
                 self.each_capture(check)
 
