@@ -60,6 +60,7 @@ static void look_up_names(void)
 		if (i == 8)
 			op_kernel_recheck(kernel, 1);
 		op_kernel_find(kernel, bases[i % 2] + i / 2 * 0x28, 1, &place);
+		/* Reads all of the name, for the sanitizer to check. */
 		g_assert(!place.name.name || strlen(place.name.name) < G_MAXINT);
 	}
 }

@@ -1,15 +1,10 @@
-/* CMocka, and for its tests a folder of their own, whose path is the state. */
+/* A folder of its own for each test, whose path is the test's state. */
 #pragma once
 
 #include <fcntl.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
 
 #include "libop/samples/files.h"
+#include "tests/support/unit.h"
 
 static inline int scratch_make(void **state)
 {
@@ -25,11 +20,3 @@ static inline int scratch_remove(void **state)
 }
 
 #define scratch_test(test) cmocka_unit_test_setup_teardown(test, scratch_make, scratch_remove)
-
-#define assert_error_has(error, text)                                                              \
-	do {                                                                                       \
-		assert_non_null(error);                                                            \
-		if (!strstr((error)->message, text))                                               \
-			fail_msg("\"%s\" lacks \"%s\"", (error)->message, text);                   \
-		g_clear_error(&(error));                                                           \
-	} while (0)

@@ -1,16 +1,12 @@
 /* The unwinder on Debian's own libraries: against libdw, and with their tables damaged. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdlib.h>
-
-#include <cmocka.h>
 #include <dwarf.h>
 #include <elfutils/libdw.h>
+#include <stdlib.h>
 
 #include "libop/unwind/source.h"
 #include "libop/unwind/target.h"
 #include "libop/unwind/unwinder.h"
+#include "tests/support/unit.h"
 
 #define LIBC "/lib/x86_64-linux-gnu/libc.so.6"
 

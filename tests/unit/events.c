@@ -1,13 +1,7 @@
 /* What event specifications become, on CPUs that this machine is not. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "libop/events/files.h"
 #include "libop/events/spec.h"
+#include "tests/support/unit.h"
 
 static const OpEventOptions sampling = { .frequency = 200 };
 

@@ -5,14 +5,8 @@
  * CODE is numbers of 2 or 4 bytes ("d:" and "b:" mark data), the caller's rule is the one for
  * returning to the next line, and "-" is any rule. "@" lines put the next line in a table.
  */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "libop/unwind/unwinder.h"
+#include "tests/support/unit.h"
 
 /* Addresses are file offsets. */
 #define NAMES 512

@@ -1,12 +1,7 @@
 /* Top frames in the shapes of code that V8 and HotSpot generate. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
-#include "kernel/arch/x86/arch.h"
 #include "libop/unwind/generated.h"
+#include "kernel/arch/x86/arch.h"
+#include "tests/support/unit.h"
 
 /* An instruction, and where the return address is before it runs. */
 typedef struct {

@@ -1,41 +1,22 @@
 /* Opening images, and telling them apart. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-#include <glib/gstdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "libop/base/error.h"
 #include "libop/image/image.h"
-
-static int enter_scratch(void **state)
-{
-	*state = g_dir_make_tmp("opwalk-XXXXXX", NULL);
-	return g_chdir(*state);
-}
-
-static int leave_scratch(void **state)
-{
-	g_autofree char *folder = *state;
-
-	g_remove("file");
-	g_remove("link");
-	return g_rmdir(folder);
-}
+#include "tests/support/scratch.h"
 
 static void assert_refused(const char *path, const char *cause)
 {
 	g_autoptr(GError) error = NULL;
 
 	assert_null(op_image_open(path, &error));
-	assert_non_null(strstr(error->message, cause));
+	assert_error_has(error, cause);
 }
 
-static void only_regular_elf_files_open(G_GNUC_UNUSED void **state)
+static void only_regular_elf_files_open(void **state)
 {
+	assert_int_equal(chdir(*state), 0);
 	assert_refused("file", "No such file");
 	assert_refused(".", "not a regular file");
 	assert_int_equal(mkfifo("link", 0600), 0);
@@ -48,6 +29,7 @@ static void links_stay_inside_a_root(void **state)
 {
 	g_autofree char *outside = g_build_filename(*state, "file", NULL);
 
+	assert_int_equal(chdir(*state), 0);
 	assert_true(g_file_set_contents("file", "", 0, NULL));
 	assert_int_equal(symlink(outside, "link"), 0);
 
@@ -89,10 +71,8 @@ static void identity_is_content(G_GNUC_UNUSED void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test_setup_teardown(only_regular_elf_files_open, enter_scratch,
-		                                leave_scratch),
-		cmocka_unit_test_setup_teardown(links_stay_inside_a_root, enter_scratch,
-		                                leave_scratch),
+		scratch_test(only_regular_elf_files_open),
+		scratch_test(links_stay_inside_a_root),
 		cmocka_unit_test(identity_is_content),
 	};
 

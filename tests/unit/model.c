@@ -1,13 +1,7 @@
 /* The fast paths under the reports, each against the plain way. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
 #include "pp/print.h"
 #include "pp/stack-tree.h"
+#include "tests/support/unit.h"
 
 static void assert_percent_as_printf(double percent)
 {

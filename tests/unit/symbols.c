@@ -1,12 +1,7 @@
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-#include <stdint.h>
-
-#include <cmocka.h>
-
+/* The search among nested ranges, and demangling. */
 #include "libop/symbols/demangle.h"
 #include "libop/symbols/ranges.h"
+#include "tests/support/unit.h"
 
 #define SPACE 200
 

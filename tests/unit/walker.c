@@ -1,15 +1,10 @@
 /* The walker, the rule table's look-up and address spaces, on made-up stacks and rules. */
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stddef.h>
-
-#include <cmocka.h>
-
 #include "kernel/arch/arm/arch.h"
 #include "kernel/arch/x86/arch.h"
 #include "kernel/walk.h"
 #include "libop/base/arch.h"
 #include "libop/unwind/space.h"
+#include "tests/support/unit.h"
 
 #define STACK 0x7000
 #define WORDS 64
