@@ -162,9 +162,12 @@ static void read_map_line(OpJitLog *log, char *line, guint64 earliest, guint64 l
 
 guint64 op_jit_log_read_map(OpJitLog *log, OpBytes bytes, guint64 earliest, guint64 latest)
 {
-	const guint8 *start = bytes.at, *end;
+	const guint8 *start = bytes.at;
 
-	while ((end = memchr(bytes.at, '\n', op_bytes_left(&bytes)))) {
+	/* CR LF makes a second, empty line, so it does no harm if a read ends between the two. */
+	for (const guint8 *end = start; end < bytes.end; end++) {
+		if (*end != '\n' && *end != '\r')
+			continue;
 		g_autofree char *line = g_strndup((const char *)bytes.at, end - bytes.at);
 
 		read_map_line(log, line, earliest, latest);

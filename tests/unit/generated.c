@@ -1,6 +1,7 @@
-/* Top frames in the shapes of code that V8 and HotSpot generate. */
+/* Generated code: top frames in the shapes that V8 and HotSpot emit, and names from perf maps. */
 #include "libop/unwind/generated.h"
 #include "kernel/arch/x86/arch.h"
+#include "libop/track/jitlog.h"
 #include "tests/support/unit.h"
 
 /* An instruction, and where the return address is before it runs. */
@@ -112,6 +113,41 @@ static void stubs_and_dead_ends(G_GNUC_UNUSED void **state)
 	check(lines, FALSE);
 }
 
+static const char *name_at(const OpJitLog *log, guint64 address)
+{
+	const OpJitFunction *function = op_jit_log_find(log, address, 1, 1);
+
+	return function ? function->name : "none";
+}
+
+/* The file is read when it has `cut` bytes, and again when it has all. */
+static void check_map(const char *text, gsize cut)
+{
+	g_autoptr(OpJitLog) log = op_jit_log_new();
+	gsize done = op_jit_log_read_map(log, op_bytes(text, cut, FALSE), 0, 1);
+
+	done += op_jit_log_read_map(log, op_bytes(text + done, strlen(text + done), FALSE), 0, 1);
+	assert_string_equal(name_at(log, 0x1000), "JS:*f a.js:1");
+	assert_string_equal(name_at(log, 0x1100), "g");
+	assert_string_equal(name_at(log, 0x1200), "none");
+	assert_string_equal(text + done, "1200 100 unfini");
+}
+
+static void map_lines_end_in_lf_cr_or_both(G_GNUC_UNUSED void **state)
+{
+	static const char *const maps[] = {
+		"1000 100 JS:*f a.js:1\n1100 100 g\n1200 100 unfini",
+		"1000 100 JS:*f a.js:1\r\n1100 100 g\r\n1200 100 unfini",
+		"1000 100 JS:*f a.js:1\r1100 100 g\r1200 100 unfini",
+		"\r1000 100 JS:*f a.js:1 \r\r1100 100 g\n1200 100 unfini",
+	};
+
+	for (gsize i = 0; i < G_N_ELEMENTS(maps); i++) {
+		for (gsize cut = 0; cut <= strlen(maps[i]); cut++)
+			check_map(maps[i], cut);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -119,6 +155,7 @@ int main(void)
 		cmocka_unit_test(v8_baseline),
 		cmocka_unit_test(hotspot_compiled),
 		cmocka_unit_test(stubs_and_dead_ends),
+		cmocka_unit_test(map_lines_end_in_lf_cr_or_both),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
