@@ -7,7 +7,6 @@ typedef struct OpBlockStacks OpBlockStacks;
 
 OpBlockStacks *op_block_stacks_new(OpModel *model, OpSideIndex side, const OpBlock *block);
 void op_block_stacks_free(OpBlockStacks *stacks);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpBlockStacks, op_block_stacks_free)
 
 const OpProfileImage *op_block_stacks_image(OpBlockStacks *stacks, guint32 image);
 

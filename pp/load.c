@@ -276,28 +276,37 @@ static void create_symbolizers(Loader *loader)
 	}
 }
 
-static gboolean read_names(OpModel *model, const Input *input, GError **error)
+gboolean op_source_read_names(const OpSource *source, guint64 from, guint64 to, OpNamesFunc func,
+                              void *data, GError **error)
 {
-	g_autoptr(OpReader) reader = open_span(input, input->hull, error);
+	g_autoptr(OpReader) reader = op_reader_open(source->path, error);
 	const OpBlock *block;
 	OpReadResult result;
 
 	if (!reader)
 		return FALSE;
+	op_reader_limit(reader, from, to);
 	op_reader_skip_samples(reader);
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
-		OpSymbols *symbols = NULL;
-
-		for (guint i = 0; i < block->name_count; i++) {
-			const OpImageName *name = &block->names[i];
-
-			if (i == 0 || name->image != name[-1].image)
-				symbols = op_symbolizer_get(model->symbolizers[input->side],
-				                            &block->images[name->image]);
-			op_symbols_add_name(symbols, &name->name);
-		}
+		if (!func(data, source, block, error))
+			return FALSE;
 	}
 	return result == OP_READ_END;
+}
+
+static gboolean add_names(void *symbolizer, const OpSource *source G_GNUC_UNUSED,
+                          const OpBlock *block, GError **error G_GNUC_UNUSED)
+{
+	OpSymbols *symbols = NULL;
+
+	for (guint i = 0; i < block->name_count; i++) {
+		const OpImageName *name = &block->names[i];
+
+		if (i == 0 || name->image != name[-1].image)
+			symbols = op_symbolizer_get(symbolizer, &block->images[name->image]);
+		op_symbols_add_name(symbols, &name->name);
+	}
+	return TRUE;
 }
 
 /* A counter that shared the hardware saw only some events. Not every block tells what part. */
@@ -384,7 +393,10 @@ OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **
 	apply_separation(profile);
 	create_symbolizers(&loader);
 	for (guint i = 0; profile->needs.grain != OP_GRAIN_IMAGE && i < loader.inputs->len; i++) {
-		if (!read_names(model, &g_array_index(loader.inputs, Input, i), error))
+		const Input *input = &g_array_index(loader.inputs, Input, i);
+
+		if (!op_source_read_names(input->source, input->hull.from, input->hull.to,
+		                          add_names, model->symbolizers[input->side], error))
 			return NULL;
 	}
 	for (guint i = 0; i < loader.inputs->len; i++) {

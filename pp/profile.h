@@ -139,8 +139,7 @@ typedef struct {
 	guint64 damaged_parts;
 	guint64 throttles;
 	guint64 untracked_tasks;
-	gboolean is_partial; /* some samples of the events were left out, so exact totals do not
-	                        apply */
+	gboolean is_partial; /* some samples were left out, so exact totals do not apply */
 } OpHealth;
 
 typedef struct {
@@ -175,6 +174,12 @@ typedef struct {
 OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **error);
 void op_profile_free(OpProfile *profile);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpProfile, op_profile_free)
+
+typedef gboolean (*OpNamesFunc)(void *data, const OpSource *source, const OpBlock *block,
+                                GError **error);
+/* Calls `func` with the blocks, without their samples, that may name the code of [from, to). */
+gboolean op_source_read_names(const OpSource *source, guint64 from, guint64 to, OpNamesFunc func,
+                              void *data, GError **error);
 
 /* Fails, with the cause, if a side has no samples, or two sides no event in common. */
 gboolean op_profile_require_samples(const OpProfile *profile, GError **error);

@@ -9,7 +9,8 @@ struct OpExcerpt {
 	OpSession *destination;
 	OpWriter *writer; /* for `run`, or NULL */
 	GString *run;
-	guint32 *images; /* by the block's number: the writer's, plus 1 */
+	guint32 *images;    /* by the block's number: the writer's, plus 1 */
+	GHashTable *wanted; /* while names are added: the keys of the images that need them */
 	OpFrame frames[OP_MAX_STACK_FRAMES];
 };
 
@@ -117,15 +118,16 @@ static GBytes *image_key(const OpImageInfo *image)
 	return g_string_free_to_bytes(key);
 }
 
-static gboolean copy_names(OpExcerpt *excerpt, const OpSource *source, const OpBlock *block,
-                           GHashTable *wanted, GError **error)
+static gboolean copy_names(void *data, const OpSource *source, const OpBlock *block, GError **error)
 {
+	OpExcerpt *excerpt = data;
+
 	for (const OpImageName *name = block->names; name < block->names + block->name_count;
 	     name++) {
 		const OpImageInfo *image = &block->images[name->image];
 		g_autoptr(GBytes) key = image_key(image);
 
-		if (!g_hash_table_contains(wanted, key))
+		if (!g_hash_table_contains(excerpt->wanted, key))
 			continue;
 		/* Names hold throughout a session, so the first run's file can take them all. */
 		if (!excerpt->writer && !enter_run(excerpt, source, &block->run, error))
@@ -139,33 +141,18 @@ static gboolean copy_names(OpExcerpt *excerpt, const OpSource *source, const OpB
 	return TRUE;
 }
 
-static gboolean add_names_of(OpExcerpt *excerpt, const OpSource *source, GHashTable *wanted,
-                             GError **error)
-{
-	g_autoptr(OpReader) reader = op_reader_open(source->path, error);
-	const OpBlock *block;
-	OpReadResult result;
-
-	if (!reader)
-		return FALSE;
-	op_reader_skip_samples(reader);
-	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
-		if (!copy_names(excerpt, source, block, wanted, error))
-			return FALSE;
-	}
-	return result == OP_READ_END && close_writer(excerpt, error);
-}
-
 gboolean op_excerpt_add_names(OpExcerpt *excerpt, const OpProfile *profile, GError **error)
 {
 	const GPtrArray *sources = profile->sides[OP_SIDE_NEW].selection->sources;
-	g_autoptr(GHashTable) wanted = g_hash_table_new_full(g_bytes_hash, g_bytes_equal,
-	                                                     (GDestroyNotify)g_bytes_unref, NULL);
+	g_autoptr(GHashTable) wanted = excerpt->wanted = g_hash_table_new_full(
+		g_bytes_hash, g_bytes_equal, (GDestroyNotify)g_bytes_unref, NULL);
 
 	for (guint i = 0; i < profile->image_count; i++)
 		g_hash_table_add(wanted, image_key(&profile->images[i]->info));
 	for (guint i = 0; i < sources->len; i++) {
-		if (!add_names_of(excerpt, sources->pdata[i], wanted, error))
+		if (!op_source_read_names(sources->pdata[i], 0, G_MAXUINT64, copy_names, excerpt,
+		                          error) ||
+		    !close_writer(excerpt, error))
 			return FALSE;
 	}
 	return TRUE;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "libop/base/text.h"
+#include "libop/samples/encode.h"
 #include "pp/profile.h"
 
 typedef struct {
@@ -20,9 +21,7 @@ static inline void op_page_text(OpPageData *data, const char *text)
 
 static inline void op_page_number(OpPageData *data, guint64 number)
 {
-	for (; number >= 0x80; number >>= 7)
-		g_string_append_c(data->numbers, (char)(number | 0x80));
-	g_string_append_c(data->numbers, (char)number);
+	op_put_number(data->numbers, number);
 }
 
 /*
