@@ -7,6 +7,7 @@
 #define ENTRY_SIZE 8
 #define CANNOT_UNWIND 1
 #define COMPACT 0x80000000U
+#define FINISH 0xb0
 #define MAX_WORDS 16
 #define MAX_ENTRIES (1 << 20)
 #define NOT_SAVED G_MININT64
@@ -33,9 +34,14 @@ static guint entry_count(const GElf_Phdr *table)
 	return MIN(table->p_filesz / ENTRY_SIZE, MAX_ENTRIES);
 }
 
+static guint64 entry_address(const GElf_Phdr *table, guint index)
+{
+	return table->p_vaddr + (guint64)index * ENTRY_SIZE;
+}
+
 static guint64 entry_start(OpTarget *target, const GElf_Phdr *table, guint index)
 {
-	return read_place(target, table->p_vaddr + (guint64)index * ENTRY_SIZE) & ~(guint64)1;
+	return read_place(target, entry_address(table, index)) & ~(guint64)1;
 }
 
 /* Copies an entry's instructions, most significant byte first. */
@@ -103,7 +109,7 @@ static gboolean run_instruction(Frame *frame, guint code, OpBytes *rest)
 	else if (code >> 3 == 0xb8 >> 3 || code >> 3 == 0xd0 >> 3) /* from d8 on */
 		frame->offset += 8 * ((code & 7) + 1) + (code < 0xd0 ? 4 : 0);
 	else
-		return code == 0xb0;
+		return code == FINISH;
 	return TRUE;
 }
 
@@ -117,7 +123,7 @@ static gboolean find_rule(OpTarget *target, guint64 entry, struct opw_rule *rule
 
 	for (guint i = 0; i < G_N_ELEMENTS(frame.saved); i++)
 		frame.saved[i] = NOT_SAVED;
-	for (guint code = 0; code != 0xb0 && op_bytes_left(&instructions);) {
+	for (guint code = 0; code != FINISH && op_bytes_left(&instructions);) {
 		code = op_bytes_uint(&instructions, 1);
 		if (!run_instruction(&frame, code, &instructions))
 			return FALSE;
@@ -155,7 +161,7 @@ static void exidx_spans(OpTarget *target, void *state, guint64 start, guint64 en
 
 		if (from >= end || to < from)
 			break;
-		if (find_rule(target, table->p_vaddr + (guint64)index * ENTRY_SIZE, &rule))
+		if (find_rule(target, entry_address(table, index), &rule))
 			op_spans_add(spans, from, to, &rule);
 	}
 }
@@ -168,8 +174,7 @@ void op_exidx_list_starts(OpTarget *target, GArray *starts)
 	const GElf_Phdr *table = op_target_state(target, &op_source_exidx);
 
 	for (guint index = 0; table && index < entry_count(table); index++) {
-		guint32 data =
-			op_arm_data(target, table->p_vaddr + (guint64)index * ENTRY_SIZE + 4);
+		guint32 data = op_arm_data(target, entry_address(table, index) + 4);
 		guint64 start = entry_start(target, table, index);
 
 		if (!data)
