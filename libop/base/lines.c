@@ -7,12 +7,15 @@
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
+char *op_lines_skip_mark(char *text)
+{
+	return text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+}
+
 GPtrArray *op_lines_split(char *text, gsize size)
 {
 	GPtrArray *lines = g_ptr_array_new();
-	char *start =
-		text + (g_str_has_prefix(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-	char *end = text + size;
+	char *start = op_lines_skip_mark(text), *end = text + size;
 
 	for (char *at = start; at < end; at++) {
 		if (*at != '\n' && *at != '\r')

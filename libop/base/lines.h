@@ -3,6 +3,9 @@
 
 #include <glib.h>
 
+/* Returns the text after its byte order mark, if it has one. */
+char *op_lines_skip_mark(char *text);
+
 /*
  * Ends each line in place, at LF, CR LF or a lone CR, and returns their starts. A byte order mark
  * is left out. A NUL must follow the text.

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "libop/base/lines.h"
+
 #define BUCKET_SHIFT 12
 #define MAX_FUNCTION_SIZE (16 << 20)
 #define MAX_HISTORY 1024 /* functions in one bucket */
@@ -170,7 +172,7 @@ guint64 op_jit_log_read_map(OpJitLog *log, OpBytes bytes, guint64 earliest, guin
 			continue;
 		g_autofree char *line = g_strndup((const char *)bytes.at, end - bytes.at);
 
-		read_map_line(log, line, earliest, latest);
+		read_map_line(log, op_lines_skip_mark(line), earliest, latest);
 		bytes.at = end + 1;
 	}
 	return (op_bytes_left(&bytes) > MAX_LINE ? bytes.end : bytes.at) - start;

@@ -196,7 +196,7 @@ static void read_perf_map(Importer *importer, OpProcess *process)
 	     status.st_uid != op_owner_invoker().uid))
 		return;
 	g_autofree char *text = op_import_read_file(fd, path, MAX_PERF_MAP_BYTES, &size, NULL);
-	if (text && size && text[size - 1] != '\n')
+	if (text && size && text[size - 1] != '\n' && text[size - 1] != '\r')
 		op_cli_warn("%s does not end in a line feed, so its last line may be cut short and "
 		            "is ignored.",
 		            path);

@@ -139,6 +139,7 @@ static void map_lines_end_in_lf_cr_or_both(G_GNUC_UNUSED void **state)
 		"1000 100 JS:*f a.js:1\n1100 100 g\n1200 100 unfini",
 		"1000 100 JS:*f a.js:1\r\n1100 100 g\r\n1200 100 unfini",
 		"1000 100 JS:*f a.js:1\r1100 100 g\r1200 100 unfini",
+		"\ufeff1000 100 JS:*f a.js:1\r\n1100 100 g\r\n1200 100 unfini",
 		"\r1000 100 JS:*f a.js:1 \r\r1100 100 g\n1200 100 unfini",
 	};
 
