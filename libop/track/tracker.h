@@ -39,7 +39,6 @@ typedef struct OpTracker OpTracker;
 
 OpTracker *op_tracker_new(const OpTrackerSetup *setup);
 void op_tracker_free(OpTracker *tracker);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpTracker, op_tracker_free)
 
 void op_tracker_set_time_offset(OpTracker *tracker, guint64 offset);
 

@@ -23,11 +23,10 @@ typedef struct {
 	gboolean loses_return; /* calls without having done so */
 	gboolean calls;        /* calls, or ends in a trap */
 	gboolean jumps_unframed; /* jumps through a register, in the state of an entry */
-	gboolean
-		spoils_caller; /* overwrites a frame register before it has a frame to save it in */
-	gboolean jumps_framed; /* likewise, with a frame */
-	gboolean dispatches;   /* and with the frame that it began with, as a computed goto does */
-	gboolean falls_through;  /* runs, with no frame, straight into a function, as data could */
+	gboolean jumps_framed;   /* likewise, with a frame */
+	gboolean dispatches;    /* and with the frame that it began with, as a computed goto does */
+	gboolean spoils_caller; /* overwrites a frame register that it has not saved */
+	gboolean falls_through; /* runs, with no frame, straight into a function, as data could */
 	gboolean switches_stack; /* returns elsewhere, on another stack */
 	gboolean aligns_call;    /* calls with a frame that keeps the stack aligned, as x86 must */
 	gboolean misaligns_call; /* and after that, with one that does not */
