@@ -50,18 +50,19 @@ static void make_processes(OpRecorder *recorder)
 	recorder->processes = op_processes_new(&hooks);
 }
 
-static void scan(OpRecorder *recorder, const GArray *pids)
+static void forget_processes(OpRecorder *recorder)
 {
-	for (guint i = 0; recorder->options.scope.kind != OP_SCOPE_COMMAND && i < pids->len; i++)
-		op_processes_scan(recorder->processes, g_array_index(pids, guint32, i));
+	op_census_end(recorder);
+	op_processes_forget_all(recorder->processes);
 }
 
 void op_recorder_rescan(OpRecorder *recorder)
 {
 	g_autoptr(GArray) pids = op_scope_processes(&recorder->options.scope);
 
-	op_processes_forget_all(recorder->processes);
-	scan(recorder, pids);
+	forget_processes(recorder);
+	for (guint i = 0; i < pids->len; i++)
+		op_processes_scan(recorder->processes, g_array_index(pids, guint32, i));
 	recorder->is_in_doubt = FALSE;
 }
 
@@ -108,7 +109,6 @@ static GArray *follow_scope(OpRecorder *recorder, GError **error)
 	}
 }
 
-/* Processes are read after their records begin to flow, and before any sample is taken. */
 static gboolean open_capture(OpRecorder *recorder, GError **error)
 {
 	recorder->capture = op_capture_new(&recorder->capture_setup, error);
@@ -118,8 +118,8 @@ static gboolean open_capture(OpRecorder *recorder, GError **error)
 	g_autoptr(GArray) pids = follow_scope(recorder, error);
 
 	g_clear_pointer(&recorder->followed, g_hash_table_unref);
-	if (pids)
-		scan(recorder, pids);
+	if (pids && recorder->options.scope.kind != OP_SCOPE_COMMAND)
+		op_census_begin(recorder, pids);
 	return pids != NULL;
 }
 
@@ -200,7 +200,7 @@ gboolean op_recorder_reattach(OpRecorder *recorder, GError **error)
 		op_capture_harvest(recorder->capture, op_writer_tally(recorder->writer));
 	}
 	op_waits_forget(recorder->waits);
-	op_processes_forget_all(recorder->processes);
+	forget_processes(recorder);
 	g_clear_pointer(&recorder->capture, op_capture_free);
 	if (!open_capture(recorder, error)) {
 		g_clear_pointer(&recorder->capture, op_capture_free);

@@ -203,3 +203,16 @@ void op_backlog_drain(OpBacklog *backlog, guint64 time)
 	}
 	g_mutex_unlock(&backlog->lock);
 }
+
+gboolean op_backlog_foresees_change(OpBacklog *backlog, guint32 pid)
+{
+	g_autoptr(GMutexLocker) locker = g_mutex_locker_new(&backlog->lock);
+
+	for (const GList *link = backlog->entries.head; link; link = link->next) {
+		const Entry *entry = link->data;
+
+		if (entry->ring == OP_RING_TASKS && op_record_may_change(&entry->record, pid))
+			return TRUE;
+	}
+	return op_rings_foresee_change(backlog->rings, pid, &backlog->reader);
+}

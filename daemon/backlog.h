@@ -13,6 +13,7 @@ typedef struct OpBacklog OpBacklog;
 OpBacklog *op_backlog_new(OpRings *rings, const OpRingReader *reader);
 void op_backlog_free(OpBacklog *backlog);
 
-/* The same as op_rings_fd() and op_rings_drain(), but that it may read a little past `time`. */
+/* The same as the rings' own, but that a drain may read a little past `time`. */
 int op_backlog_fd(const OpBacklog *backlog);
 void op_backlog_drain(OpBacklog *backlog, guint64 time);
+gboolean op_backlog_foresees_change(OpBacklog *backlog, guint32 pid);

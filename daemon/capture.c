@@ -121,3 +121,11 @@ void op_capture_drain(OpCapture *capture, guint64 time, OpCaptureFunc func, void
 		op_rings_drain(capture->rings, time,
 		               &(OpRingReader){ find_attributes, pass_record, capture });
 }
+
+gboolean op_capture_foresees_change(OpCapture *capture, guint32 pid)
+{
+	return capture->backlog ? op_backlog_foresees_change(capture->backlog, pid)
+	                        : op_rings_foresee_change(
+					  capture->rings, pid,
+					  &(OpRingReader){ find_attributes, .data = capture });
+}

@@ -41,6 +41,9 @@ void op_capture_enable(OpCapture *capture, gboolean enable);
 int op_capture_fd(const OpCapture *capture);
 void op_capture_drain(OpCapture *capture, guint64 time, OpCaptureFunc func, void *data);
 
+/* Whether a record that has yet to be drained changes the code of this process, or may have. */
+gboolean op_capture_foresees_change(OpCapture *capture, guint32 pid);
+
 /* Adds the losses and the events' totals since the last call. */
 void op_capture_harvest(OpCapture *capture, OpTally *tally);
 

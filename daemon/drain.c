@@ -109,6 +109,7 @@ static void take_record(void *data, const OpRecord *record, OpRingKind ring,
 
 	switch (record->kind) {
 	case OP_RECORD_SAMPLE:
+		op_census_need(recorder, record->pid);
 		if (is_in_scope(recorder, record, sampler) &&
 		    !op_pager_hold(recorder->pager, record))
 			take_sample(recorder, record, sampler);
@@ -129,11 +130,13 @@ static void take_record(void *data, const OpRecord *record, OpRingKind ring,
 		recorder->is_in_doubt |= ring == OP_RING_TASKS;
 		break;
 	case OP_RECORD_FORK:
-		if (!recorder->followed)
-			break;
-		g_hash_table_add(recorder->followed, GUINT_TO_POINTER(record->tid));
-		recorder->has_forked |= g_hash_table_contains(recorder->followed,
-		                                              GUINT_TO_POINTER(record->parent.tid));
+		op_census_need(recorder, record->parent.pid);
+		if (recorder->followed &&
+		    g_hash_table_contains(recorder->followed,
+		                          GUINT_TO_POINTER(record->parent.tid))) {
+			g_hash_table_add(recorder->followed, GUINT_TO_POINTER(record->tid));
+			recorder->has_forked = TRUE;
+		}
 		break;
 	default:
 		break;

@@ -4,8 +4,9 @@ noinst_LIBRARIES += libdaemon.a
 libdaemon_a_SOURCES = \
 	daemon/attach.c daemon/attributes.c daemon/attributes.h daemon/backlog.c daemon/backlog.h \
 	daemon/bpf-names.c daemon/bpf-names.h daemon/capture-counts.c daemon/capture-open.c \
-	daemon/capture-private.h daemon/capture.c daemon/capture.h daemon/control.c \
-	daemon/control.h daemon/cpus.c daemon/cpus.h daemon/daemonrc.c daemon/daemonrc.h \
+	daemon/capture-private.h daemon/capture.c daemon/capture.h daemon/census.c \
+	daemon/control.c daemon/control.h daemon/cpus.c daemon/cpus.h \
+	daemon/daemonrc.c daemon/daemonrc.h \
 	daemon/drain.c daemon/files.c daemon/files.h daemon/holes.c daemon/holes.h \
 	daemon/hook-support.c daemon/hook-support.h daemon/hook.c daemon/hook.h daemon/launch.c \
 	daemon/launch.h daemon/misses.c daemon/misses.h daemon/options.h daemon/pager.c \

@@ -23,6 +23,7 @@ struct OpRecorder {
 	OpRuleTable *own_rules; /* without it */
 	GHashTable *followed;   /* the threads that have their events, while attaching */
 	gboolean has_forked;    /* one of them */
+	GHashTable *unread;     /* the pids that the census has yet to read, or NULL */
 
 	OpFiles *files;
 	OpHoles *holes;
@@ -43,6 +44,7 @@ struct OpRecorder {
 	guint ticks;
 	guint tick_source;
 	guint ring_source;
+	guint census_source;
 };
 
 /* Chooses the hook or snapshots, opens the events, and learns of the kernel and the processes. */
@@ -51,6 +53,12 @@ gboolean op_recorder_attach(OpRecorder *recorder, GError **error);
 gboolean op_recorder_reattach(OpRecorder *recorder, GError **error);
 /* Reads the scope's processes from /proc again. */
 void op_recorder_rescan(OpRecorder *recorder);
+
+/* The records of these processes must be flowing. */
+void op_census_begin(OpRecorder *recorder, const GArray *pids);
+/* Reads this process now, if it is still waiting for that. */
+void op_census_need(OpRecorder *recorder, guint32 pid);
+void op_census_end(OpRecorder *recorder);
 
 /* Reads the rings up to now, and returns that time. */
 guint64 op_recorder_drain(OpRecorder *recorder);

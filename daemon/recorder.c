@@ -289,6 +289,7 @@ void op_recorder_free(OpRecorder *recorder)
 {
 	g_clear_handle_id(&recorder->tick_source, g_source_remove);
 	g_clear_handle_id(&recorder->ring_source, g_source_remove);
+	op_census_end(recorder);
 	g_clear_pointer(&recorder->capture, op_capture_free);
 	g_clear_pointer(&recorder->processes, op_processes_free);
 	g_clear_pointer(&recorder->pager, op_pager_free);

@@ -207,6 +207,11 @@ static void store_tail(Ring *ring)
 	ring->unreleased = 0;
 }
 
+static gboolean is_nearly_full(const Ring *ring, gulong head)
+{
+	return head - ring->tail > ring->size - MAX_TASK_RECORD;
+}
+
 /*
  * The kernel tells of lost records only with the next one that fits, which is too late for the
  * samples in between. So a ring counts as having lost some if it was ever nearly full.
@@ -215,7 +220,7 @@ static void release_record(Ring *ring, const OpRingReader *reader)
 {
 	if (ring->kind == OP_RING_TASKS && !ring->was_full) {
 		ring->full_at = load_head(ring);
-		ring->was_full = ring->full_at - ring->tail > ring->size - MAX_TASK_RECORD;
+		ring->was_full = is_nearly_full(ring, ring->full_at);
 	}
 	ring->tail += ring->next_size;
 	ring->unreleased += ring->next_size;
@@ -314,4 +319,25 @@ void op_rings_drain(OpRings *rings, guint64 time, const OpRingReader *reader)
 		}
 		sift_down(rings, 0);
 	}
+}
+
+static gboolean holds_change(Ring ahead, guint32 pid, const OpRingReader *reader)
+{
+	ahead.head = load_head(&ahead);
+	ahead.joined = NULL;
+	gboolean is_found = ahead.was_full || is_nearly_full(&ahead, ahead.head);
+
+	for (; !is_found && peek(&ahead, G_MAXUINT64, reader); ahead.tail += ahead.next_size)
+		is_found = op_record_may_change(&ahead.next, pid);
+	g_free(ahead.joined);
+	return is_found;
+}
+
+gboolean op_rings_foresee_change(const OpRings *rings, guint32 pid, const OpRingReader *reader)
+{
+	for (const Ring *ring = rings->rings; ring < rings->rings + rings->count; ring++) {
+		if (ring->kind == OP_RING_TASKS && holds_change(*ring, pid, reader))
+			return TRUE;
+	}
+	return FALSE;
 }

@@ -51,3 +51,6 @@ void op_rings_add_lane(OpRings *rings, guint32 cpu, struct opw_lane *lane);
 
 /* Reads every record up to `time`, which is on CLOCK_MONOTONIC and not in the future. */
 void op_rings_drain(OpRings *rings, guint64 time, const OpRingReader *reader);
+
+/* Whether op_record_may_change() holds for a record that is unread. A drain may be under way. */
+gboolean op_rings_foresee_change(const OpRings *rings, guint32 pid, const OpRingReader *reader);

@@ -78,14 +78,14 @@ OpProcess *op_processes_find(const OpProcesses *processes, guint32 pid)
 	return g_hash_table_lookup(processes->by_pid, GUINT_TO_POINTER(pid));
 }
 
-OpTask *op_process_find_task(const OpProcess *process, guint32 tid)
+static OpTask *find_task(const OpProcess *process, guint32 tid)
 {
 	return g_hash_table_lookup(process->tasks, GUINT_TO_POINTER(tid));
 }
 
 static OpTask *name_task(OpProcess *process, guint32 tid, const char *comm)
 {
-	OpTask *task = op_process_find_task(process, tid);
+	OpTask *task = find_task(process, tid);
 
 	if (!task) {
 		task = g_new0(OpTask, 1);
@@ -178,15 +178,15 @@ static void *share_pending(const void *waiting, void *unused G_GNUC_UNUSED)
 
 static const char *comm_of(const OpProcess *process, guint32 tid)
 {
-	const OpTask *task = op_process_find_task(process, tid);
+	const OpTask *task = find_task(process, tid);
 
-	return (task ? task : op_process_find_task(process, process->pid))->comm;
+	return (task ? task : find_task(process, process->pid))->comm;
 }
 
 /* A thread that ran before the recording has no task until it is needed. */
 static const char *inherited_comm(const OpProcesses *processes, OpProcess *parent, guint32 tid)
 {
-	if (processes->hooks.is_live && !op_process_find_task(parent, tid)) {
+	if (processes->hooks.is_live && !find_task(parent, tid)) {
 		g_autofree char *comm = op_procfs_comm(tid);
 
 		if (comm)
@@ -201,14 +201,15 @@ static void apply_fork(OpProcesses *processes, const OpRecord *record)
 	OpProcess *child = op_processes_find(processes, record->pid);
 
 	if (record->pid != record->tid) {
-		if (child && !op_process_find_task(child, record->tid))
+		if (child && !find_task(child, record->tid))
 			name_task(child, record->tid,
 			          inherited_comm(processes, child, record->parent.tid));
 		return;
 	}
 	if (child && child->known_since > record->time)
 		return;
-	if (!parent || parent == child) {
+	/* What was read of the parent later need not hold for the child. */
+	if (!parent || parent == child || parent->known_since > record->time) {
 		if (child && processes->hooks.is_live) {
 			g_hash_table_remove(processes->by_pid, GUINT_TO_POINTER(record->pid));
 			end_process(processes, child);
@@ -217,7 +218,6 @@ static void apply_fork(OpProcesses *processes, const OpRecord *record)
 	}
 	child = begin_process(processes, record->pid,
 	                      inherited_comm(processes, parent, record->parent.tid));
-	child->known_since = parent->known_since;
 	child->scanned = parent->scanned;
 	if (!parent->space) {
 		g_ptr_array_extend(child->pending, parent->pending, share_pending, NULL);
@@ -230,7 +230,7 @@ static void apply_fork(OpProcesses *processes, const OpRecord *record)
 
 static void apply_exit(OpProcess *process, const OpRecord *record)
 {
-	OpTask *task = op_process_find_task(process, record->tid);
+	OpTask *task = find_task(process, record->tid);
 
 	if (task)
 		task->exit_time = record->time;
@@ -306,7 +306,7 @@ OpTask *op_processes_task(OpProcesses *processes, guint32 pid, guint32 tid)
 		process = meet_process(processes, pid);
 	if (G_UNLIKELY(!process->space))
 		make_space(processes, process, tid);
-	OpTask *task = op_process_find_task(process, tid);
+	OpTask *task = find_task(process, tid);
 
 	if (G_LIKELY(task))
 		return task;

@@ -57,7 +57,6 @@ typedef struct OpProcesses OpProcesses;
 
 OpProcesses *op_processes_new(const OpProcessHooks *hooks);
 void op_processes_free(OpProcesses *processes);
-G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpProcesses, op_processes_free)
 
 /* Takes in a mapping, a name, an exec, a fork or an exit; ignores other records. */
 void op_processes_apply(OpProcesses *processes, const OpRecord *record);
@@ -65,9 +64,8 @@ void op_processes_apply(OpProcesses *processes, const OpRecord *record);
 /* Reads a running process from /proc, in place of what was known of it. */
 void op_processes_scan(OpProcesses *processes, guint32 pid);
 
-/* Each returns NULL for one that no record or scan has told of. */
+/* Returns NULL for one that no record or scan has told of. */
 OpProcess *op_processes_find(const OpProcesses *processes, guint32 pid);
-OpTask *op_process_find_task(const OpProcess *process, guint32 tid);
 
 /* The thread that a sample is of, with its process's space in place. Never NULL. */
 OpTask *op_processes_task(OpProcesses *processes, guint32 pid, guint32 tid);

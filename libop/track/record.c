@@ -207,6 +207,14 @@ gboolean op_record_parse(OpBytes bytes, const struct perf_event_attr *attr, OpRe
 	return !bytes.overrun;
 }
 
+gboolean op_record_may_change(const OpRecord *record, guint32 pid)
+{
+	return record->kind == OP_RECORD_LOST ||
+	       (record->pid == pid &&
+	        (record->kind == OP_RECORD_MAP || record->kind == OP_RECORD_EXEC ||
+	         (record->kind == OP_RECORD_FORK && record->tid == pid)));
+}
+
 gboolean op_map_is_memory(const OpMapRecord *map)
 {
 	static const char *const prefixes[] = { "//anon", "/dev/zero", "/anon_hugepage", "/SYSV" };

@@ -63,6 +63,9 @@ typedef struct {
 	};
 } OpRecord;
 
+/* Whether the record gives this process other code, or stands for lost ones that may have. */
+gboolean op_record_may_change(const OpRecord *record, guint32 pid);
+
 /* Whether no file lies behind the mapping. That is so for the vDSO too. */
 gboolean op_map_is_memory(const OpMapRecord *map);
 

@@ -135,6 +135,44 @@ class Scopes(Lives):
         self.each_capture(check)
 
 
+class Crowded(Lives):
+    """The recorder is stopped as soon as it samples, before it has read most of 500 processes."""
+
+    def record(self, capture, command):
+        target = self.start_waiting("sh", "-c", f"for i in $(seq 500); do sleep 100 >&- 2>&- & done; {command}",
+                                    start_new_session=True)
+        try:
+            operf = self.start_operf(capture, "--cpu-buffer-size=262144", "--pid", target.pid)
+            operf.send_signal(signal.SIGSTOP)
+            print(file=target.stdin, flush=True)
+            target.stdout.readline()
+            operf.terminate()
+            operf.send_signal(signal.SIGCONT)
+            self.assertEqual(operf.wait(30), 0)
+        finally:
+            os.killpg(target.pid, signal.SIGKILL)
+
+    def test_a_process_that_is_read_late_keeps_its_samples(self):
+        def check(capture):
+            self.record(capture, "echo ready; read line; while [ $((i += 1)) -lt 50000 ]; do :; done; echo done; read line")
+            self.assertEqual(self.health()["lost"], 0)
+            self.assertGreater(self.health()["samples"], 20)
+            self.assert_whole(share=0.9)
+        self.each_capture(check)
+
+    def test_samples_before_an_exec_do_not_get_the_later_programs_names(self):
+        """Both programs lie at the same addresses."""
+        launcher = self.compile("lives.c", "-static", "-pthread")
+        other = self.compile("lives.c", "-static", "-pthread", "-Dworker=wrong", output="other")
+
+        def check(capture):
+            self.record(capture, f"exec {launcher} later launch {other} later")
+            health = self.health()
+            self.assert_about(health["samples"] + health["lost"], 100)
+            self.assertNotIn("wrong", self.run_tool("opreport", "--format=folded", status=None).stdout)
+        self.each_capture(check)
+
+
 class Libraries(Lives):
     def setUp(self):
         super().setUp()
