@@ -5,7 +5,7 @@
 #include "libop/base/machine.h"
 
 /* A miss brings in this many pages, where tables make that cheap, to spare later misses. */
-#define NEIGHBOURHOOD_PAGES 32
+#define NEIGHBOURHOOD_PAGES 16
 #define PAGES_AT_ONCE 8 /* more would take fresh memory for their rows each time */
 #define CALL_SET_BITS 12
 #define CALLS_IN_SET 4 /* a call that leads to several functions takes a place for each */
