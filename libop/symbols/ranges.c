@@ -1,47 +1,22 @@
 #include "libop/symbols/ranges.h"
 
-#define FEW 128
-#define DIGIT_BITS 11
-#define DIGITS (1 << DIGIT_BITS)
+#include "libop/base/sort.h"
 
 GArray *op_ranges_new(void)
 {
 	return g_array_new(FALSE, FALSE, sizeof(OpRange));
 }
 
-static int compare_ranges(gconstpointer first, gconstpointer second, gpointer unused G_GNUC_UNUSED)
+static int compare_ends(gconstpointer first, gconstpointer second, gpointer unused G_GNUC_UNUSED)
 {
 	const OpRange *a = first, *b = second;
 
-	if (a->start != b->start)
-		return a->start < b->start ? -1 : 1;
 	return (a->end < b->end) - (a->end > b->end);
 }
 
-static void sort_by_digit(const OpRange *from, OpRange *to, guint count, guint shift)
+/* Among ranges with one start. */
+static void put_longest_first(OpRange *ranges, guint count)
 {
-	guint places[DIGITS + 1] = { 0 };
-
-	for (guint i = 0; i < count; i++)
-		places[(from[i].start >> shift) % DIGITS + 1]++;
-	for (guint digit = 1; digit < DIGITS; digit++)
-		places[digit] += places[digit - 1];
-	for (guint i = 0; i < count; i++)
-		to[places[(from[i].start >> shift) % DIGITS]++] = from[i];
-}
-
-/* A radix sort: on a short session, comparing the C library's symbols is a fifth of a report. */
-static void sort_many(OpRange *ranges, guint count)
-{
-	g_autofree OpRange *spare = g_new(OpRange, count);
-	guint64 varying = 0;
-
-	for (guint i = 0; i < count; i++)
-		varying |= ranges[i].start ^ ranges[0].start;
-	for (guint shift = 0; shift < 64 && varying >> shift; shift += 2 * DIGIT_BITS) {
-		sort_by_digit(ranges, spare, count, shift);
-		sort_by_digit(spare, ranges, count, shift + DIGIT_BITS);
-	}
 	for (guint first = 0, end = 0; first < count; first = end) {
 		gboolean is_ordered = TRUE;
 
@@ -49,7 +24,7 @@ static void sort_many(OpRange *ranges, guint count)
 			is_ordered &= ranges[end].end <= ranges[end - 1].end;
 		if (!is_ordered)
 			g_qsort_with_data(ranges + first, end - first, sizeof(OpRange),
-			                  compare_ranges, NULL);
+			                  compare_ends, NULL);
 	}
 }
 
@@ -66,10 +41,8 @@ static const OpRange *reach_past(const OpRange *range, guint64 address)
 
 void op_ranges_sort(GArray *ranges)
 {
-	if (ranges->len > FEW)
-		sort_many((OpRange *)ranges->data, ranges->len);
-	else
-		g_array_sort_with_data(ranges, compare_ranges, NULL);
+	op_sort_by_key(ranges);
+	put_longest_first((OpRange *)ranges->data, ranges->len);
 	for (guint i = 0; i < ranges->len; i++) {
 		OpRange *range = &g_array_index(ranges, OpRange, i);
 		const OpRange *outer = i ? reach_past(range - 1, range->end) : NULL;

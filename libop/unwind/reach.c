@@ -4,6 +4,7 @@
  */
 #include "libop/unwind/reach.h"
 
+#include "libop/base/sort.h"
 #include "libop/unwind/flow/marks.h"
 #include "libop/unwind/flow/reader.h"
 
@@ -161,7 +162,7 @@ static gboolean find_stretch(GArray *stretches, Stretch *code)
 	Stretch joined = { 0 };
 	gboolean touches = FALSE;
 
-	op_sorted_sort(stretches);
+	op_sort_by_key(stretches);
 	for (guint i = 0; i < stretches->len; i++) {
 		const Stretch *next = &g_array_index(stretches, Stretch, i);
 

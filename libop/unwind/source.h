@@ -113,5 +113,3 @@ gboolean op_target_function(OpTarget *target, const OpRuleSource *source, guint6
 
 /* Appends a span, or lengthens the last one. An empty span is dropped. */
 void op_spans_add(GArray *spans, guint64 start, guint64 end, const struct opw_rule *rule);
-/* Orders spans by their starts. */
-void op_spans_sort(GArray *spans);

@@ -317,15 +317,3 @@ void op_spans_add(GArray *spans, guint64 start, guint64 end, const struct opw_ru
 
 	g_array_append_val(spans, span);
 }
-
-static int compare_spans(const void *a, const void *b)
-{
-	const OpSpan *left = a, *right = b;
-
-	return (left->start > right->start) - (left->start < right->start);
-}
-
-void op_spans_sort(GArray *spans)
-{
-	g_array_sort(spans, compare_spans);
-}

@@ -1,6 +1,8 @@
 /* Signal trampolines, recognized by their code. */
 #include "libop/unwind/scan.h"
 
+#include "libop/base/sort.h"
+
 #define MAX_CODE sizeof(((OpTrampoline *)NULL)->units)
 #define MAX_TRAMPOLINES 16
 
@@ -61,7 +63,7 @@ static void trampoline_spans(OpTarget *target, G_GNUC_UNUSED void *state, guint6
 
 		add_spans(&arch->abi, &trampolines[match->pattern], match->address, spans);
 	}
-	op_spans_sort(spans);
+	op_sort_by_key(spans);
 }
 
 const OpRuleSource op_source_trampolines = { .spans = trampoline_spans };

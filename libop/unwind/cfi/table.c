@@ -6,6 +6,8 @@
 
 #include <dwarf.h>
 
+#include "libop/base/sort.h"
+
 #define MAX_FDE (1 << 20)
 #define MAX_CIES 64
 #define BLOCK_ENTRIES 512
@@ -182,13 +184,6 @@ static guint search(Table *table, guint64 address)
 	return low;
 }
 
-static int compare_entries(const void *a, const void *b)
-{
-	const IndexEntry *left = a, *right = b;
-
-	return (left->start > right->start) - (left->start < right->start);
-}
-
 static void build_index(Table *table, guint64 position, guint64 size)
 {
 	guint64 end = position + MIN(size, OP_CFI_MAX_SECTION), low, high;
@@ -202,7 +197,7 @@ static void build_index(Table *table, guint64 position, guint64 size)
 		    op_target_code_range(table->target, fde.start, &low, &high))
 			g_array_append_val(table->index, ((IndexEntry){ fde.start, position }));
 	}
-	g_array_sort(table->index, compare_entries);
+	op_sort_by_key(table->index);
 	table->count = table->index->len;
 }
 

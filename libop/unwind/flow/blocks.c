@@ -1,5 +1,7 @@
 #include "libop/unwind/flow/blocks.h"
 
+#include "libop/base/sort.h"
+
 #define MAX_LOOSE_BLAMES 2
 #define MAX_CALLS_BACK 256
 #define MAX_LEAD_IN 256 /* bytes of a function before its prologue */
@@ -164,7 +166,7 @@ void op_blocks_spread_ends(OpExplorer *explorer)
 	g_autoptr(GArray) waiting = g_array_new(FALSE, FALSE, sizeof(guint));
 	GArray *edges = explorer->edges;
 
-	op_sorted_sort(edges);
+	op_sort_by_key(edges);
 	for (guint number = 1; number < explorer->blocks->len; number++)
 		g_array_append_val(waiting, number);
 	for (guint i = 0; i < waiting->len; i++) {

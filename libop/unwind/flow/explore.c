@@ -1,5 +1,7 @@
 #include "libop/unwind/flow/blocks.h"
 
+#include "libop/base/sort.h"
+
 #define MAX_CALLEE_DEPTH 4
 
 OpExplorer *op_explorer_new(OpSurvey *survey)
@@ -203,7 +205,7 @@ static void find_functions(OpExplorer *explorer, GArray *heads)
 		                          &op_block(explorer, block_at(explorer, head))->state))
 			continue;
 		if (!is_sorted)
-			op_sorted_sort(links);
+			op_sort_by_key(links);
 		is_sorted = TRUE;
 		for (; next < links->len && g_array_index(links, OpRange, next).low < head; next++)
 			covered = MAX(covered, g_array_index(links, OpRange, next).high);
@@ -220,7 +222,7 @@ void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
 	/* Downward, so that a call finds its delay slot settled if that begins a block. */
 	for (guint number = 1; number < explorer->blocks->len; number++)
 		g_array_append_val(order, op_block(explorer, number)->address);
-	op_sorted_sort(order);
+	op_sort_by_key(order);
 	if (explorer->findings.has_doubts || explorer->loose_ends->len)
 		op_blocks_spread_ends(explorer);
 	explorer->is_settling = TRUE;

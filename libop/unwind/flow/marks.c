@@ -59,18 +59,6 @@ void op_sorted_insert(GArray *array, const void *element)
 	g_array_insert_vals(array, op_sorted_rank(array, *(const guint64 *)element), element, 1);
 }
 
-static int compare_keys(const void *a, const void *b)
-{
-	return (*(const guint64 *)a > *(const guint64 *)b) -
-	       (*(const guint64 *)a < *(const guint64 *)b);
-}
-
-void op_sorted_sort(GArray *array)
-{
-	if (array->len > 1)
-		g_array_sort(array, compare_keys);
-}
-
 gboolean op_sorted_has(GArray *array, guint64 start, guint64 end)
 {
 	guint rank = array->len ? op_sorted_rank(array, start) : 0;

@@ -38,6 +38,5 @@ static inline guint16 *op_marks_at(OpMarks *marks, guint64 address)
  */
 guint op_sorted_rank(GArray *array, guint64 key);
 void op_sorted_insert(GArray *array, const void *element);
-void op_sorted_sort(GArray *array);
 /* Whether any element lies in [start, end). */
 gboolean op_sorted_has(GArray *array, guint64 start, guint64 end);

@@ -1,5 +1,6 @@
 #include "libop/unwind/flow/starts.h"
 
+#include "libop/base/sort.h"
 #include "libop/unwind/flow/marks.h"
 
 #define MAX_STARTS (1 << 20)
@@ -154,7 +155,7 @@ OpStarts *op_starts_new(OpTarget *target, const OpDecoder *decoder)
 	if (op_target_entry(target, &entry))
 		add_start(starts, decoder, op_image_header(op_target_image(target))->e_entry,
 		          OP_START_MODE_0);
-	op_sorted_sort(starts->starts);
+	op_sort_by_key(starts->starts);
 	return starts;
 }
 

@@ -2,6 +2,7 @@
  * .pdr, which assemblers write for every function and which survives stripping. A record tells
  * where a function begins and what its frame is once the prologue is over.
  */
+#include "libop/base/sort.h"
 #include "libop/unwind/flow/marks.h"
 #include "libop/unwind/mips/mips.h"
 
@@ -49,7 +50,7 @@ static void *pdr_open(OpTarget *target)
 				g_array_append_val(functions, function);
 		}
 	}
-	op_sorted_sort(functions);
+	op_sort_by_key(functions);
 	return functions;
 }
 

@@ -1,4 +1,5 @@
 /* The places in glibc whose CFI is absent or wrong, mostly where threads and contexts begin. */
+#include "libop/base/sort.h"
 #include "libop/unwind/scan.h"
 #include "libop/unwind/x86/x86.h"
 
@@ -111,7 +112,7 @@ static void libc_spans(OpTarget *target, void *state, guint64 start, guint64 end
 
 		op_spans_add(spans, first, first + patch->length, &patch->rule);
 	}
-	op_spans_sort(spans);
+	op_sort_by_key(spans);
 }
 
 const OpRuleSource op_source_x86_libc = { .open = open_libc, .spans = libc_spans };

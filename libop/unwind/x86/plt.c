@@ -1,6 +1,8 @@
 /* PLTs without CFI, as lld and mold write them: runs of pushes and moves that end in a jump. */
 #include "libop/unwind/x86/x86.h"
 
+#include "libop/base/sort.h"
+
 #define ENTRY_ALIGNMENT 16
 #define MAX_HEADER 64
 #define MAX_PLT (16 << 20)
@@ -82,7 +84,7 @@ static void plt_spans(OpTarget *target, void *state, guint64 start, guint64 end,
 			sweep(target, section, section + (skip < MAX_HEADER ? 0 : skip),
 			      MIN(end, sections->end[i]), spans);
 	}
-	op_spans_sort(spans);
+	op_sort_by_key(spans);
 }
 
 const OpRuleSource op_source_x86_plt = {

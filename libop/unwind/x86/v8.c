@@ -2,6 +2,8 @@
  */
 #include "libop/unwind/x86/x86.h"
 
+#include "libop/base/sort.h"
+
 #define MIN_BLOB (512 << 10)
 #define MAX_BLOB (8 << 20)
 #define MIN_IDIOMS 100
@@ -106,7 +108,7 @@ static void v8_spans(OpTarget *target, void *state, guint64 start, guint64 end, 
 			rule = op_x86_look_ahead(code, step->offset, OP_X86_V8_BUILTIN);
 		op_spans_add(spans, address, address + step->size, &rule);
 	}
-	op_spans_sort(spans);
+	op_sort_by_key(spans);
 }
 
 static void *open_v8(OpTarget *target)
