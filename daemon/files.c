@@ -306,6 +306,15 @@ OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint
 	return image ? remember(files, &wanted, image) : unreadable(map, path);
 }
 
+/* Holding it would hold its room on the disk. The kernel's own code was never a file. */
+static gboolean is_deleted(const File *file)
+{
+	struct stat status;
+
+	return file->status.st_ino && fstat(op_image_fd(file->code->image), &status) == 0 &&
+	       !status.st_nlink;
+}
+
 void op_files_sweep(OpFiles *files)
 {
 	gsize budget = op_machine_is_small() ? 2 << 20 : 24 << 20;
@@ -321,7 +330,7 @@ void op_files_sweep(OpFiles *files)
 
 		file->idle_sweeps = is_idle ? file->idle_sweeps + 1 : 0;
 		if (is_idle && (file->idle_sweeps > IDLE_SWEEPS_BEFORE_CLOSING ||
-		                ++idle_files > MAX_IDLE_FILES))
+		                is_deleted(file) || ++idle_files > MAX_IDLE_FILES))
 			g_hash_table_iter_remove(&iter);
 		else if (size > budget)
 			op_code_trim(file->code);

@@ -39,6 +39,13 @@ class Odd(recording.DaemonCase):
         self.assertEqual(operf.wait(30), 0)
         self.assert_about(samples(self.folded(), "main", "work"), 100)
 
+    def test_a_deleted_program_is_let_go(self):
+        operf = self.start_operf("sh", "-c", f"{self.program} work; rm {self.program}; echo done; read line")
+        operf.stdout.readline()
+        recording.wait_until(lambda: str(self.program) not in self.run_tool("ls", "-l", f"/proc/{operf.pid}/fd", status=None).stdout, 10)
+        self.release(operf)
+        self.assert_about(samples(self.folded(), "main", "work"), 100)
+
     def test_a_thread_inherits_the_name_of_one_that_ran_before_the_recording(self):
         target = self.start_waiting(self.program, "heir")
         operf = self.start_operf("--capture=snapshot", "--pid", target.pid)
