@@ -4,6 +4,7 @@ from __future__ import annotations
 import collections
 import pathlib
 import re
+import subprocess
 import time
 
 from harness import (MB, PERF_DWARF, PERF_REPORT, SOURCE, WORKLOADS, Bench, Command, cpu_seconds,
@@ -77,20 +78,23 @@ def completeness(bench: Bench) -> None:
         show_completeness(bench, f"{capture}, overall", totals, 99.9)
 
 
-def memory_of(pid: int, measure: str = "VmHWM") -> int:
-    """Resident memory, by default its peak, and the kernel memory of the BPF maps that are not mapped into it."""
-    process = pathlib.Path(f"/proc/{pid}")
-    total = 1024 * int(re.search(rf"{measure}:\s*(\d+)", (process / "status").read_text())[1])
-    maps = {}
-    for path in (process / "fdinfo").iterdir():
-        try:
-            info = dict(re.findall(r"(\w+):\s*(\S+)", path.read_text()))
-        except FileNotFoundError:
-            continue
-        is_mappable = int(info.get("map_flags", "0"), 16) & 0x400
-        if "map_id" in info and not is_mappable:
-            maps[info["map_id"]] = int(info["memlock"])
-    return total + sum(maps.values())
+def status_bytes(pid: int, field: str) -> int:
+    return 1024 * int(re.search(rf"{field}:\s*(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def descriptor_facts(pid: int) -> str:
+    """Descriptors come and go meanwhile, which cat only complains of."""
+    return subprocess.run(f"cat /proc/{pid}/fdinfo/*", shell=True, capture_output=True, text=True, check=False).stdout
+
+
+def memory_of(pid: int) -> int:
+    """The peak of resident memory, with all of the rings and BPF maps: the kernel allocates them whole."""
+    shared = re.findall(r"anon_inode:(bpf-map|\[perf_event\])\nSize: *(\d+).*?\nRss: *(\d+)",
+                        pathlib.Path(f"/proc/{pid}/smaps").read_text(), re.DOTALL)
+    rings = sum(int(size) for kind, size, _ in shared if kind != "bpf-map")
+    touched = sum(int(resident) for _, _, resident in shared)
+    maps = {number: int(size) for size, number in re.findall(r"memlock:\s*(\d+)\nmap_id:\s*(\d+)", descriptor_facts(pid))}
+    return status_bytes(pid, "VmHWM") + 1024 * (rings - touched) + sum(maps.values())
 
 
 def daemon_memory(bench: Bench) -> None:

@@ -8,13 +8,12 @@ import re
 import shutil
 import signal
 import statistics
-import subprocess
 import sys
 import time
 
 import harness
 from harness import MB, SOURCE, Bench
-from programs import memory_of
+from programs import descriptor_facts, memory_of, status_bytes
 
 KILLS = int(os.environ.get("STRESS_KILLS", 200))
 CHURN_SECONDS = int(os.environ.get("STRESS_SECONDS", 600))
@@ -34,8 +33,7 @@ def stored(bench: Bench) -> int:
 
 
 def bpf_programs_of(pid: int) -> set[str]:
-    infos = subprocess.run(f"cat /proc/{pid}/fdinfo/*", shell=True, capture_output=True, text=True, check=False).stdout
-    return set(re.findall(r"^prog_id:\s*(\d+)", infos, re.MULTILINE))
+    return set(re.findall(r"^prog_id:\s*(\d+)", descriptor_facts(pid), re.MULTILINE))
 
 
 def kills(bench: Bench) -> None:
@@ -78,7 +76,8 @@ def churn(bench: Bench) -> None:
         sizes = []
         for _ in range(100):
             time.sleep(CHURN_SECONDS / 100)
-            sizes.append(memory_of(daemon_pid(bench), "VmRSS"))
+            # Rings and maps have fixed sizes, and the kernel takes pages of files as it likes.
+            sizes.append(status_bytes(daemon_pid(bench), "RssAnon"))
         shell.communicate()
         peak = memory_of(daemon_pid(bench))
     finally:
@@ -88,7 +87,7 @@ def churn(bench: Bench) -> None:
     bench.at_most("Of those, lost", health["lost"], "samples", 0)
     bench.at_most("The daemon's peak memory, with rings and BPF maps", peak / MB, "MB", 64)
     # Memory goes up and down with the rate of new programs, so a peak rises the longer one looks.
-    bench.at_most("Its mean in the last fifth, less that before halfway", (statistics.mean(sizes[80:]) - statistics.mean(sizes[30:50])) / MB, "MB", 0.5)
+    bench.at_most("Its heap: the mean in the last fifth, less that before halfway", (statistics.mean(sizes[80:]) - statistics.mean(sizes[30:50])) / MB, "MB", 0.5)
 
 
 if __name__ == "__main__":
