@@ -128,7 +128,8 @@ def read_turns(path):
 def measure_idle(arch, folder):
     """Prints the wake-ups of all the daemon's threads, and returns whether they are few enough.
     The median counts, since in some spells the daemon analyses the shell's code."""
-    guest.run(arch, folder, IDLE, skips_sleep=True)
+    # With sleep skipped, the MIPS guest does not get through this in ten minutes.
+    guest.run(arch, folder, IDLE, skips_sleep=not arch.startswith("mips"))
     met = True
     for capture in ("hook", "snapshot"):
         turns = [read_turns(folder / f"{capture}.{spell}") for spell in range(IDLE_SPELLS + 1)]
@@ -146,9 +147,7 @@ def main():
         with tempfile.TemporaryDirectory(prefix="opwalk-bench-") as folder:
             measure(arch, pathlib.Path(folder))
             results.append(report(arch, pathlib.Path(folder)))
-            # The MIPS guest does not get through this in ten minutes.
-            if not arch.startswith("mips"):
-                results.append(measure_idle(arch, pathlib.Path(folder)))
+            results.append(measure_idle(arch, pathlib.Path(folder)))
     return not all(results)
 
 

@@ -9,6 +9,7 @@ import tempfile
 import unittest
 
 import guest
+import measured
 import opwalk
 
 CAPTURES = ("hook", "snapshot")
@@ -24,6 +25,7 @@ class Guest:
     programs = {"work": "board-work.c"}
     flags = ()
     settings = {}
+    boots = 0
 
     @classmethod
     def setUpClass(cls):
@@ -39,6 +41,13 @@ class Guest:
             subprocess.run([compiler, "-O2", "-fomit-frame-pointer", "-pthread", *cls.flags,
                             opwalk.PROGRAMS / source, "-o", cls.shared / name], check=True)
         guest.run(cls.arch, cls.shared, PRELUDE + cls.script, **cls.settings)
+        cls.boots += 1
+
+    def start_over(self):
+        """The tests of a class share their repeats, since each takes a boot."""
+        if self.boots <= measured.REPEATS:
+            self.setUpClass()
+        super().start_over()
 
     def read(self, name):
         return (self.shared / name).read_text(errors="replace")
@@ -67,8 +76,8 @@ class Guest:
                   if re.search(marker, stack)}
         cut = {stack: count for stack, count in stacks.items() if stack.startswith("[truncated]")}
         right = re.compile(pattern + r"(;[^;]*_\[k\])*")
-        self.assertGreaterEqual(sum(stacks.values()), least, self.stacks(name))
         self.assertEqual([stack for stack in stacks.keys() - cut if not right.fullmatch(stack)], [])
+        self.assertGreaterEqual(sum(stacks.values()), least, self.stacks(name))
         self.assertLessEqual(sum(cut.values()), most_cut, cut)
 
     def check_user_stacks(self, name, least=20):

@@ -1,6 +1,6 @@
 """Hardware events on QEMU's emulated PMU, and what needs a whole machine or its settings."""
 import booted
-import opwalk
+import measured
 
 PAGES = 2000
 SCRIPT = f"""
@@ -69,11 +69,11 @@ class Counters(booted.Guest):
         self.assertRegex(self.read("denied"), "perf_event_paranoid is 3.*CAP_SYS_ADMIN")
 
 
-class Armhf(Counters, opwalk.Case):
+class Armhf(Counters, measured.Case):
     arch, cpu = "armhf", "ARMv7"
 
 
-class Arm64(Counters, opwalk.Case):
+class Arm64(Counters, measured.Case):
     arch, cpu = "arm64", "ARMv8"
 
     def test_event_that_the_core_lacks_is_refused(self):

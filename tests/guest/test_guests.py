@@ -2,7 +2,7 @@
 import re
 
 import guest
-import opwalk
+import measured
 from booted import CAPTURES, Guest
 
 GAP = "[missing-kernel-frames]"
@@ -124,21 +124,21 @@ done
             self.assertGreater(health[f"samples ({self.event})"], 300, health)
 
 
-class SmallArmhf(SmallBoard, opwalk.Case):
+class SmallArmhf(SmallBoard, measured.Case):
     arch, event = "armhf", "CPU_CYCLES"
 
 
-class SmallMipsel(SmallBoard, opwalk.Case):
+class SmallMipsel(SmallBoard, measured.Case):
     arch, event = "mipsel", "TIMER"
 
 
-class Armhf(Machine, opwalk.Case):
+class Armhf(Machine, measured.Case):
     arch = "armhf"
     # The kernel's tables do not describe prologues, epilogues and some assembly code.
     most_gaps = 0.1
 
 
-class Mipsel(Machine, opwalk.Case):
+class Mipsel(Machine, measured.Case):
     arch = "mipsel"
     # The kernel reads only prologues, and goes astray in epilogues.
     most_gaps = 0.04
@@ -148,11 +148,11 @@ class Mips64el(Mipsel):
     arch = "mips64el"
 
 
-class Arm64(Machine, opwalk.Case):
+class Arm64(Machine, measured.Case):
     arch = "arm64"
     flags = ("-mbranch-protection=standard",)
     settings = {"GUEST_QEMU": "-icount shift=1 -cpu max,pauth-impdef=on,sve=off"}
 
 
-class Amd64(Machine, opwalk.Case):
+class Amd64(Machine, measured.Case):
     arch = "amd64"

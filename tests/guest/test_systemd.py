@@ -1,6 +1,6 @@
 """The installed unit, unchanged, under Debian's systemd."""
 import booted
-import opwalk
+import measured
 
 SCRIPT = """
 show() { systemctl show oprofiled --value --property=$1; }
@@ -46,7 +46,7 @@ CAPABILITIES = {"DAC_READ_SEARCH": 2, "SYS_PTRACE": 19, "SYS_ADMIN": 21, "SYSLOG
                 "PERFMON": 38, "BPF": 39, "CHECKPOINT_RESTORE": 40}
 
 
-class Systemd(booted.Guest, opwalk.Case):
+class Systemd(booted.Guest, measured.Case):
     arch, script = "arm64", SCRIPT
     settings = {"GUEST_SYSTEMD": "1", "GUEST_MEMORY": "1024", "GUEST_REPORTS": "no",
                 "GUEST_QEMU": "-icount shift=3"}

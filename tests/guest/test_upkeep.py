@@ -2,7 +2,7 @@
 import re
 
 import booted
-import opwalk
+import measured
 
 SCRIPT = """
 cpu1() { echo $1 >/sys/devices/system/cpu/cpu1/online; }
@@ -61,7 +61,7 @@ done
 """
 
 
-class Upkeep(booted.Guest, opwalk.Case):
+class Upkeep(booted.Guest, measured.Case):
     arch, script = "armhf", SCRIPT
     programs = {**booted.Guest.programs, "count-bpf": "count-bpf.c"}
     # With -icount, QEMU 7.2 can starve one CPU for ever while the other spins waiting for it.
@@ -85,7 +85,8 @@ class Upkeep(booted.Guest, opwalk.Case):
     def test_exec_on_an_unwatched_cpu_gives_no_wrong_names(self):
         session = f"--session-dir={self.shared / 'last-unwatched'}"
         self.assertGreater(self.health(session)["lost (mappings in doubt)"], 20)
-        self.assertNotIn("[unknown]", str(self.folded(session)))
+        # Of a process that ends while the recorder attaches anew, nothing is known or claimed.
+        self.assertEqual([stack for stack in self.folded(session) if "[unknown]" in stack and stack[0] != "[exited]"], [])
 
     def test_killed_daemon_leaves_no_program_and_starts_again(self):
         self.assertGreater(int(self.read("programs.running")), 0)

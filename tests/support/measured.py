@@ -44,10 +44,13 @@ class Case(opwalk.Case):
                 return test()
             except Miscount as failure:
                 print(f"measuring again: {test.__name__}: {str(failure)[:200]!r}", file=sys.stderr)
-            self.doCleanups()
-            vars(self).pop("run_tool", None)
-            self.setUp()
+            self.start_over()
         return test()
+
+    def start_over(self):
+        self.doCleanups()
+        vars(self).pop("run_tool", None)
+        self.setUp()
 
     @contextlib.contextmanager
     def subTest(self, *label, **labels):
