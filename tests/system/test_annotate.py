@@ -1,4 +1,5 @@
 """opannotate against objdump and the source, and opgprof through each target's gprof."""
+import os
 import re
 import shutil
 
@@ -104,6 +105,10 @@ class SourceTest(Case):
         self.assertRegex(done.stdout, r"    30 75.0000 .*:/\* line 14 \*/")
         self.assert_annotated(self.annotate("-s", "-d", "nowhere,moved").stdout)
         self.assert_annotated(self.annotate("-s", "-d", "moved", "-b", self.dir / "src").stdout)
+
+    def test_source_past_the_limit_is_not_read(self):
+        os.truncate(self.source, (256 << 20) + 1)
+        self.assertIn(f"{self.source} could not be read", self.annotate("-s").stderr)
 
     def test_inclusive_lines_count_a_recursion_once(self):
         self.sample((30, "leaf", "odd", "even", "odd", "main"), (10, "odd", "main"))

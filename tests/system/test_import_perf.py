@@ -1,5 +1,6 @@
 """opimport on perf.data: perf's own files, and made-up ones for what perf cannot record here."""
 import collections
+import os
 import re
 import shutil
 import subprocess
@@ -145,6 +146,23 @@ class MadeUp(opwalk.Case):
         (self.dir / "tmp/perf-7.map").write_text("1000 100 half_a_na")
         self.assertIn("does not end in a line feed", self.import_bytes(file.as_file()))
         self.assertNotIn("half", str(self.folded()))
+
+    def test_the_limits_of_a_map(self):
+        file = self.generated()
+        file.sample(7, 100, [0x1010])
+        path = self.dir / "tmp/perf-7.map"
+
+        def name(text, size=None):
+            path.write_text(text)
+            os.truncate(path, size or len(text))
+            self.import_bytes(file.as_file())
+            [stack] = self.folded()
+            return None if stack[-1].startswith("anon (") else stack[-1]
+        self.assertEqual(name(f"1000 100 {'n' * 2000}\n"), "n" * 1024)
+        self.assertEqual([name(f"1000 {size:x} f\n") for size in (16 << 20, (16 << 20) + 1)], ["f", None])
+        self.assertEqual([name("1000 100 f\n", size) for size in (1 << 20, (256 << 20) + 1)], ["f", None])
+        later = [f"{0x10000 + 64 * number:x} 40 g\n" for number in range(263000)]
+        self.assertEqual([name("".join(["1000 100 f\n", *later[:count]])) for count in (262000, 263000)], ["f", None])
 
     def test_inputs_add_up_and_no_session_is_lost(self):
         file = self.generated()

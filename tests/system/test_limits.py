@@ -109,6 +109,10 @@ class Limits(opwalk.Case):
         self.assertIn("At most 16", self.capped("ophelp", "-c", "arm/armv8", "-e", ",".join(f"r{code:x}:100000" for code in range(9000))).stderr)
         self.assertIn("no library is called", self.capped("ophelp", "-e", "call=f@" + "{,}" * 40).stderr)
 
+    def test_a_value_of_time(self):
+        made_up.Run().add("main f").save(self)
+        self.assertIn("is not a range", self.capped("opreport", f"time:{'0' * 80}-1").stderr)
+
     def test_daemonrc(self):
         self.write("home/.oprofile/daemonrc", size=HUGE)
         self.assertIn("limit of 64 KiB", self.capped("opcontrol", "--status").stderr)

@@ -211,6 +211,12 @@ class FindingFilesTest(invented.Case):
         self.run_tool("objcopy", "--add-section", ".gnu_debugdata=mini.xz", "hot")
         self.assert_name("hot")
 
+    def test_minidebuginfo_past_the_limit_is_ignored(self):
+        self.run_tool("objcopy", "-S", "--keep-symbol=hot", "symbols", "mini")
+        self.run_tool("sh", "-c", "truncate -s 257M mini && xz -0 mini")
+        self.run_tool("objcopy", "--add-section", ".gnu_debugdata=mini.xz", "hot")
+        self.assert_nameless()
+
     def test_unstripped_copy_in_the_image_path(self):
         self.compile("names/hot.c", "-DHOT=other", output="other")
         self.put("other", "out/a/hot")

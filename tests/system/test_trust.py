@@ -1,7 +1,9 @@
 """What other users plant, and what their programs map, harms nobody else."""
+import ctypes
 import os
 import random
 import re
+import select
 import signal
 import socket
 import struct
@@ -66,7 +68,8 @@ class Planted(recording.DaemonCase):
             self.assertGreater(samples(self.folded(), "split"), 20)
         self.assert_never_opened(program, finish)
 
-    def test_a_fifo_in_a_debug_files_place_is_not_opened(self):
+    def prepare_missing_debug_file(self):
+        """Returns a function that profiles a program whose debug file would be split.debug."""
         program = self.compile(opwalk.SOURCE / "examples/split.c", "-g", "-fno-asynchronous-unwind-tables")
         self.run_tool("objcopy", "--only-keep-debug", program, "split.debug")
         self.run_tool("objcopy", "--strip-all", "--add-gnu-debuglink=split.debug", program)
@@ -75,7 +78,23 @@ class Planted(recording.DaemonCase):
         def profile():
             self.run_tool("operf", program, "0.05")
             self.assertGreater(samples(self.folded(), "split"), 20)
-        self.assert_never_opened(self.dir / "split.debug", profile)
+        return profile
+
+    def test_a_fifo_in_a_debug_files_place_is_not_opened(self):
+        self.assert_never_opened(self.dir / "split.debug", self.prepare_missing_debug_file())
+
+    def test_a_device_in_a_debug_files_place_is_not_opened(self):
+        """A new terminal's master sees a hang-up once anybody has opened and closed the other end."""
+        profile, libc = self.prepare_missing_debug_file(), ctypes.CDLL(None)
+        libc.ptsname.restype = ctypes.c_char_p
+        master = os.open("/dev/ptmx", os.O_RDWR | os.O_NOCTTY)
+        self.addCleanup(os.close, master)
+        libc.unlockpt(master)
+        (self.dir / "split.debug").symlink_to(libc.ptsname(master).decode())
+        profile()
+        self.assertEqual(select.select([master], [], [], 0)[0], [])
+        os.close(os.open(self.dir / "split.debug", os.O_RDONLY | os.O_NOCTTY))
+        self.assertEqual(select.select([master], [], [], 0)[0], [master])
 
     def test_odd_requests_are_answered_and_change_nothing(self):
         self.control("--start", f"--pid={self.start(self.split(), 100).pid}")

@@ -87,6 +87,14 @@ static void refuses_a_name_that_explodes(void **state G_GNUC_UNUSED)
 	assert_demangled(name->str, OP_DEMANGLE_SMART, name->str);
 }
 
+static void leaves_a_name_past_the_limit_mangled(void **state G_GNUC_UNUSED)
+{
+	g_autofree char *word = g_strnfill(8192, 'f');
+	g_autofree char *name = g_strdup_printf("_Z8192%sv", word);
+
+	assert_demangled(name, OP_DEMANGLE_SMART, name);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -94,6 +102,7 @@ int main(void)
 		cmocka_unit_test(keeps_suffixes_and_plain_names),
 		cmocka_unit_test(shortens_only_the_standard_library),
 		cmocka_unit_test(refuses_a_name_that_explodes),
+		cmocka_unit_test(leaves_a_name_past_the_limit_mangled),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
