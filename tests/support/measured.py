@@ -36,7 +36,7 @@ class Case(opwalk.Case):
     def __init__(self, name):
         super().__init__(name)
         test = getattr(self, name)
-        setattr(self, name, functools.wraps(test)(lambda: self.measure(test)))
+        setattr(self, name, functools.wraps(test)(functools.partial(self.measure, test)))
 
     def measure(self, test):
         for _ in range(REPEATS):
