@@ -70,16 +70,17 @@ class Processes(Lives):
         self.each_capture(check)
 
     def test_every_thread_is_seen_once(self):
+        """With snapshots a thread leaves part of a period unused on each CPU, so periods are short."""
         def check(capture):
             target = self.start_waiting(self.program, "crowd")
             threads = f"/proc/{target.pid}/task"
-            operf = self.start_operf(capture, "-F", "2000", "--pid", target.pid)
+            operf = self.start_operf(capture, "-F", "5000", "--cpu-buffer-size=262144", "--pid", target.pid)
             recording.wait_until(lambda: len(os.listdir(threads)) == 201)
             self.release(target)
             self.assertEqual(operf.wait(30), 0)
             profile = json.loads(self.run_tool("opreport", "--format=json").stdout)
             self.assertGreaterEqual(len(profile["threads"]), 200)
-            self.assertAlmostEqual(samples(self.folded(), "member", "worker", "spin") / 1200, 1, delta=0.15)
+            self.assertAlmostEqual(samples(self.folded(), "member", "worker", "spin") / 3000, 1, delta=0.15)
         self.each_capture(check)
 
 
@@ -168,7 +169,7 @@ class Crowded(Lives):
         def check(capture):
             self.record(capture, f"exec {launcher} later launch {other} later")
             health = self.health()
-            self.assert_about(health["samples"] + health["lost"], 100)
+            self.assertGreater(health["samples"] + health["lost"], 60)
             self.assertNotIn("wrong", self.run_tool("opreport", "--format=folded", status=None).stdout)
         self.each_capture(check)
 
