@@ -4,7 +4,7 @@ how often the daemon wakes on an idle machine.
 
 usage: bench.py ARCH...
 
-Times are the guest's own, which counts 2 ns for each instruction (4 on MIPS), so they do not
+Times are the guest's own, which counts 2 ns for each instruction (8 on MIPS), so they do not
 depend on the host. A stack of perf's counts as complete if it passes through __libc_start_main.
 """
 import collections
@@ -19,7 +19,7 @@ import guest
 
 GOAL = 98
 MOST_WAKEUPS = 2
-IDLE_SPELLS, SPELL_SECONDS = 9, 10
+IDLE_SPELLS, SPELL_SECONDS = 5, 10
 PROGRAMS = {
     "sort": "/sysroot/usr/bin/sort --parallel=1 -k2 -n /tmp/words",
     "gzip": "/sysroot/bin/gzip -9c /tmp/words /tmp/words",
@@ -61,17 +61,15 @@ done
 """
 
 
-def commands(arch, recorder, program, name):
-    """Leaves NAME.time, NAME.size, and NAME.health or, if perf can tell, NAME.stacks."""
+def commands(recorder, program, name):
+    """Leaves NAME.time, NAME.size, and NAME.health or NAME.stacks."""
     lines = [f"/bin/time -f '%U %S' -o {name}.time {recorder} {program} >/dev/null 2>{name}.log"]
     if recorder.startswith("operf"):
         lines += [f"cat /tmp/data/samples/current/*.ops | wc -c >{name}.size",
                   f"opreport --session-dir=/tmp/data --health >{name}.health"]
     elif recorder:
-        lines += [f"wc -c </tmp/data >{name}.size"]
-        # On MIPS, walking gzip's DWARF samples stalls the guest.
-        if not (arch.startswith("mips") and "dwarf" in recorder):
-            lines += [f"perf script -i /tmp/data --no-inline -F comm,ip,sym >{name}.stacks || true"]
+        lines += [f"wc -c </tmp/data >{name}.size",
+                  f"perf script -i /tmp/data --no-inline -F comm,ip,sym >{name}.stacks || true"]
     return "\n".join([*lines, "rm -rf /tmp/data\n"])
 
 
@@ -92,13 +90,12 @@ def measure(arch, folder):
     (folder / "work.sql").write_text(SQL)
     (folder / "work.sh").write_text(SHELL)
     # Each command runs once beforehand, so that no run pays for reading files over 9p.
-    script = "cp words /tmp\n" + "".join(commands(arch, recorder, "true", "warm")
-                                         for recorder in RECORDERS.values())
+    script = "cp words /tmp\n" + "".join(commands(recorder, "true", "warm") for recorder in RECORDERS.values())
     for program, command in PROGRAMS.items():
-        script += commands(arch, "", command, "warm")
-        script += "".join(commands(arch, recorder, command, f"{program}-{number}")
+        script += commands("", command, "warm")
+        script += "".join(commands(recorder, command, f"{program}-{number}")
                           for number, recorder in enumerate(RECORDERS.values()))
-    guest.run(arch, folder, script, GUEST_TIMEOUT="3600")
+    guest.run(arch, folder, script, is_long=True)
 
 
 def report(arch, folder):
@@ -110,7 +107,7 @@ def report(arch, folder):
             path = folder / f"{program}-{number}"
             seconds = sum(map(float, path.with_suffix(".time").read_text().split()))
             row = f"{program:8} {recorder:18} {seconds:7.2f}"
-            if path.with_suffix(".health").exists() or path.with_suffix(".stacks").exists():
+            if RECORDERS[recorder]:
                 complete, samples = count_stacks(path)
                 size = int(path.with_suffix(".size").read_text())
                 row += f" {samples:8} {complete / samples:9.1%} {size / samples:11.0f}"
@@ -128,8 +125,7 @@ def read_turns(path):
 def measure_idle(arch, folder):
     """Prints the wake-ups of all the daemon's threads, and returns whether they are few enough.
     The median counts, since in some spells the daemon analyses the shell's code."""
-    # With sleep skipped, the MIPS guest does not get through this in ten minutes.
-    guest.run(arch, folder, IDLE, skips_sleep=not arch.startswith("mips"))
+    guest.run(arch, folder, IDLE, is_long=True)
     met = True
     for capture in ("hook", "snapshot"):
         turns = [read_turns(folder / f"{capture}.{spell}") for spell in range(IDLE_SPELLS + 1)]

@@ -13,13 +13,13 @@ TRIPLETS = {
 }
 
 
-def run(arch, folder, script, skips_sleep=False, **settings):
+def run(arch, folder, script, is_long=False, **settings):
     """Runs a script that must succeed, and returns what it printed. Time is counted in
     instructions, so samples land anywhere and the host's load does not matter."""
-    # MIPS spends its first two seconds polling the RTC, which is slow to emulate.
-    shift = 2 if arch.startswith("mips") else 1
-    clock = f"-icount shift={shift},sleep={'off' if skips_sleep else 'on'}"
-    environment = {**os.environ, "GUEST_QEMU": clock, "GUEST_TIMEOUT": "900",
+    # MIPS spends its first two seconds polling the RTC, which is slow to emulate. See also ./boot.
+    shift = 1 if not arch.startswith("mips") else 3 if is_long else 2
+    environment = {**os.environ, "GUEST_QEMU": f"-icount shift={shift}",
+                   "GUEST_TIMEOUT": "3600" if is_long else "900",
                    "GUEST_LOG": str(folder / "console"), **settings}
     done = subprocess.run([HERE / "run", arch, folder, f"set -e\n{script}"], env=environment,
                           capture_output=True, text=True, errors="replace", check=False)
