@@ -5,7 +5,8 @@ how often the daemon wakes on an idle machine.
 usage: bench.py ARCH...
 
 Times are the guest's own, which counts 2 ns for each instruction (8 on MIPS), so they do not
-depend on the host. A stack of perf's counts as complete if it passes through __libc_start_main.
+depend on the host. A sample comes every 500,000 instructions (250,000 on MIPS).
+A stack of perf's counts as complete if it passes through __libc_start_main.
 """
 import collections
 import itertools
@@ -19,7 +20,7 @@ import guest
 
 GOAL = 98
 MOST_WAKEUPS = 2
-IDLE_SPELLS, SPELL_SECONDS = 5, 10
+IDLE_SPELLS, SPELL_SECONDS = 9, 10
 PROGRAMS = {
     "sort": "/sysroot/usr/bin/sort --parallel=1 -k2 -n /tmp/words",
     "gzip": "/sysroot/bin/gzip -9c /tmp/words /tmp/words",
@@ -28,10 +29,10 @@ PROGRAMS = {
 }
 RECORDERS = {
     "no profiler": "",
-    "opwalk, hook": "operf -F 1000 -d /tmp/data --capture=hook",
-    "opwalk, snapshots": "operf -F 1000 -d /tmp/data --capture=snapshot",
-    "perf -g": "perf record -q -N -B -e cpu-clock -F 1000 -o /tmp/data -g --",
-    "perf dwarf": "perf record -q -N -B -e cpu-clock -F 1000 -o /tmp/data --call-graph dwarf --",
+    "opwalk, hook": "operf -F $rate -d /tmp/data --capture=hook",
+    "opwalk, snapshots": "operf -F $rate -d /tmp/data --capture=snapshot",
+    "perf -g": "perf record -q -N -B -e cpu-clock -F $rate -o /tmp/data -g --",
+    "perf dwarf": "perf record -q -N -B -e cpu-clock -F $rate -o /tmp/data --call-graph dwarf --",
 }
 SQL = """create table t(a, b);
 with recursive n(i) as (select 1 union all select i + 1 from n where i < 20000)
@@ -90,7 +91,8 @@ def measure(arch, folder):
     (folder / "work.sql").write_text(SQL)
     (folder / "work.sh").write_text(SHELL)
     # Each command runs once beforehand, so that no run pays for reading files over 9p.
-    script = "cp words /tmp\n" + "".join(commands(recorder, "true", "warm") for recorder in RECORDERS.values())
+    script = f"rate={500 if arch.startswith('mips') else 1000}; cp words /tmp\n"
+    script += "".join(commands(recorder, "true", "warm") for recorder in RECORDERS.values())
     for program, command in PROGRAMS.items():
         script += commands("", command, "warm")
         script += "".join(commands(recorder, command, f"{program}-{number}")
