@@ -8,6 +8,9 @@
 #include "daemon/stats.h"
 #include "libop/base/cli.h"
 #include "libop/base/error.h"
+#include "libop/base/machine.h"
+
+#define LOG_RESERVE (16 << 10)
 
 typedef struct {
 	OpSettings settings;
@@ -68,11 +71,13 @@ static gboolean stop(Daemon *daemon, GError **error)
 /* A failed dump does not hold up a reset, which may be what makes room on the disk. */
 static gboolean move_samples(Daemon *daemon, const char *request, GError **error)
 {
+	guint64 now = op_clock(CLOCK_REALTIME);
+
 	dump(daemon, NULL);
 	if (!op_control_move_samples(daemon->session, request, error))
 		return FALSE;
 	daemon->counts = (OpRecorderCounts){ 0 };
-	if (!daemon->recorder || op_recorder_begin_file(daemon->recorder, error))
+	if (!daemon->recorder || op_recorder_begin_session(daemon->recorder, now, error))
 		return TRUE;
 	/* Going on would write to the file that has just been moved away. */
 	g_clear_pointer(&daemon->recorder, op_recorder_free);
@@ -158,6 +163,8 @@ static gboolean run(Daemon *daemon, gboolean starts, gboolean forks, GError **er
 	daemon->log = op_session_open_log(daemon->session, "oprofiled.log", error);
 	if (daemon->log < 0 || !op_control_listen(daemon->session, serve, daemon, error))
 		return FALSE;
+	/* So that the log can still say that the disk is full. */
+	fallocate(daemon->log, FALLOC_FL_KEEP_SIZE, lseek(daemon->log, 0, SEEK_END), LOG_RESERVE);
 	gboolean is_running = (!starts || start(daemon, error)) &&
 	                      (!forks || leave_terminal(daemon, parent, error));
 

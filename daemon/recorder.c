@@ -43,7 +43,7 @@ gboolean op_recorder_write(OpRecorder *recorder, gboolean sync, GError **error)
 	/* A board's clock is set after it boots, and a machine may have been suspended. */
 	op_tracker_set_time_offset(recorder->tracker,
 	                           op_clock(CLOCK_REALTIME) - op_clock(CLOCK_MONOTONIC));
-	if (!is_written && !recorder->is_disk_full && !error)
+	if (!is_written && !recorder->is_disk_full)
 		op_cli_warn("%s. Samples are lost, and counted, until there is room.",
 		            failure->message);
 	else if (is_written && recorder->is_disk_full)
@@ -132,6 +132,12 @@ gboolean op_recorder_begin_file(OpRecorder *recorder, GError **error)
 		return FALSE;
 	recorder->file_time = op_clock(CLOCK_MONOTONIC);
 	return TRUE;
+}
+
+gboolean op_recorder_begin_session(OpRecorder *recorder, guint64 start_time, GError **error)
+{
+	op_writer_begin_run(recorder->writer, start_time);
+	return op_recorder_begin_file(recorder, error);
 }
 
 /* Pruning comes first, since it may be what makes room for the new file. */

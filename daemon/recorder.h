@@ -19,6 +19,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpRecorder, op_recorder_free)
 /* Begins a new file in samples/current. Call it before the main loop runs. */
 gboolean op_recorder_begin_file(OpRecorder *recorder, GError **error);
 
+/* The same for a session that replaces the current one, and whose time counts from `start_time`. */
+gboolean op_recorder_begin_session(OpRecorder *recorder, guint64 start_time, GError **error);
+
 /* Writes all that has been sampled so far; with `sync`, waits for the disk. */
 gboolean op_recorder_dump(OpRecorder *recorder, gboolean sync, GError **error);
 

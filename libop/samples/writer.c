@@ -69,7 +69,7 @@ OpWriter *op_writer_new(const OpRunInfo *run)
 	writer->epoch = 1;
 	writer->run = g_string_new(NULL);
 	op_put_run(writer->run, run);
-	writer->latest_time = writer->run_start = run->start_time;
+	op_writer_begin_run(writer, run->start_time);
 	writer->event_count = run->event_count;
 	writer->images.bytes = g_string_new(NULL);
 	writer->threads.bytes = g_string_new(NULL);
@@ -119,6 +119,11 @@ gboolean op_writer_set_directory(OpWriter *writer, int directory, GError **error
 		(OpBlockTrailer){ .run_start = writer->run_start, .first_time = G_MAXUINT64 };
 	op_table_empty(&writer->names_in_file);
 	return TRUE;
+}
+
+void op_writer_begin_run(OpWriter *writer, guint64 start_time)
+{
+	writer->latest_time = writer->run_start = start_time;
 }
 
 guint32 op_writer_epoch(const OpWriter *writer)

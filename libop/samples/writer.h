@@ -16,6 +16,9 @@ G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpWriter, op_writer_free)
 /* Creates a new file in `directory`, a descriptor, for all later blocks. */
 gboolean op_writer_set_directory(OpWriter *writer, int directory, GError **error);
 
+/* Makes what follows a run of its own. Call it between a flush and a new file. */
+void op_writer_begin_run(OpWriter *writer, guint64 start_time);
+
 /*
  * Numbers for images and threads hold until the next flush, which changes the epoch (never 0).
  * Equal arguments get equal numbers. Strings are copied.

@@ -59,6 +59,17 @@ class Session(recording.DaemonCase):
         self.assert_about(self.health("session:one")["samples"], 300)
         self.assert_about(self.health("session:two")["samples"], 200)
 
+    def test_time_counts_from_a_save_or_a_reset(self):
+        self.control("--start", f"--pid={self.start(self.split(), 100).pid}")
+        for action in ("--save=one", "--reset"):
+            time.sleep(0.6)
+            self.control(action)
+            time.sleep(0.3)
+            self.control("--dump")
+            self.assertGreater(self.health("time:0-0.5")["samples"], 100)
+        self.control("--stop")
+        self.assertEqual(self.health("time:0-")["samples"], self.health()["samples"])
+
     def test_the_image_filter(self):
         program, other = self.split(), self.compile("lives.c", "-pthread")
         pid, run = self.start_shell()
@@ -191,6 +202,7 @@ class LongLife(recording.DaemonCase):
         run(f"{program} 0.5")
         self.assertIn("No space left", self.control("--dump", status=1).stderr)
         self.assertGreaterEqual(self.health(where)["samples"], kept)
+        self.assertIn("No space left", self.run_tool("cat", self.session / "samples/oprofiled.log").stdout)
         self.run_tool("rm", self.session / "filler")
         run(f"{program} 0.2")
         self.control("--dump")
