@@ -143,6 +143,9 @@ class Crowded(Lives):
         target = self.start_waiting("sh", "-c", f"for i in $(seq 500); do sleep 100 >&- 2>&- & done; {command}",
                                     start_new_session=True)
         try:
+            # One that is still in its exec would rightly lose samples.
+            recording.wait_until(lambda: self.run_tool("sh", "-c", "cat /proc/[0-9]*/stat", status=None).stdout
+                                 .count(f" (sleep) S {target.pid} ") == 500)
             operf = self.start_operf(capture, "--cpu-buffer-size=262144", "--pid", target.pid)
             operf.send_signal(signal.SIGSTOP)
             print(file=target.stdin, flush=True)
