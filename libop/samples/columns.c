@@ -121,9 +121,6 @@ static void put_stack(OpColumns *columns, OpRecentStack *recent, const OpFrame *
 		recent->capacity = count;
 		recent->levels = g_renew(OpStackLevel, recent->levels, count);
 	}
-	/* The profiled programs have had the caches since the last drain. */
-	for (guint i = 0; i < count - depth; i++)
-		op_table_prefetch(&columns->frames, frames[i].offset, frames[i].image);
 	for (; depth < count; depth++) {
 		const OpFrame *next = &frames[count - 1 - depth];
 		guint32 *frame = op_table_claim(&columns->frames, next->offset, next->image);

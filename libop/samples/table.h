@@ -23,25 +23,13 @@ void op_table_grow(OpTable *table);
 void op_table_empty(OpTable *table); /* keeps the memory that the last contents needed */
 void op_table_clear(OpTable *table);
 
-static inline guint32 op_table_hash(guint64 wide, guint32 narrow)
+/* The key's slot, or the free one where it belongs. The table must have room. */
+static inline OpTableSlot *op_table_probe(const OpTable *table, guint64 wide, guint32 narrow)
 {
 	const guint64 golden_ratio = G_GUINT64_CONSTANT(0x9e3779b97f4a7c15);
 	guint64 hash = (wide + narrow * golden_ratio) * golden_ratio;
 
-	return (hash ^ hash >> 32) * golden_ratio >> 32;
-}
-
-static inline void op_table_prefetch(const OpTable *table, guint64 wide, guint32 narrow)
-{
-	if (table->slots)
-		__builtin_prefetch(
-			&table->slots[op_table_hash(wide, narrow) & (table->capacity - 1)]);
-}
-
-/* The key's slot, or the free one where it belongs. The table must have room. */
-static inline OpTableSlot *op_table_probe(const OpTable *table, guint64 wide, guint32 narrow)
-{
-	for (guint32 at = op_table_hash(wide, narrow);; at++) {
+	for (guint32 at = (hash ^ hash >> 32) * golden_ratio >> 32;; at++) {
 		OpTableSlot *slot = &table->slots[at & (table->capacity - 1)];
 
 		if (slot->value == 0 || (slot->wide == wide && slot->narrow == narrow))
