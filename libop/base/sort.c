@@ -1,23 +1,13 @@
 /* A radix sort: on a short session, comparing a program's symbols is a fifth of a report. */
 #include "libop/base/sort.h"
 
-#include <string.h>
-
 #define FEW 128
 #define DIGIT_BITS 11
 #define DIGITS (1 << DIGIT_BITS)
 
-static guint64 key_of(const void *element)
-{
-	guint64 key;
-
-	memcpy(&key, element, sizeof(key));
-	return key;
-}
-
 static int compare_keys(const void *a, const void *b)
 {
-	return (key_of(a) > key_of(b)) - (key_of(a) < key_of(b));
+	return (op_key_of(a) > op_key_of(b)) - (op_key_of(a) < op_key_of(b));
 }
 
 static void sort_by_digit(const char *from, char *to, guint count, gsize size, guint shift)
@@ -26,11 +16,11 @@ static void sort_by_digit(const char *from, char *to, guint count, gsize size, g
 	guint places[DIGITS + 1] = { 0 };
 
 	for (const char *at = from; at < end; at += size)
-		places[(key_of(at) >> shift) % DIGITS + 1]++;
+		places[(op_key_of(at) >> shift) % DIGITS + 1]++;
 	for (guint digit = 1; digit < DIGITS; digit++)
 		places[digit] += places[digit - 1];
 	for (const char *at = from; at < end; at += size)
-		memcpy(to + places[(key_of(at) >> shift) % DIGITS]++ * size, at, size);
+		memcpy(to + places[(op_key_of(at) >> shift) % DIGITS]++ * size, at, size);
 }
 
 void op_sort_by_key(GArray *array)
@@ -46,7 +36,7 @@ void op_sort_by_key(GArray *array)
 	guint64 varying = 0;
 
 	for (guint i = 0; i < array->len; i++)
-		varying |= key_of(array->data + i * size) ^ key_of(array->data);
+		varying |= op_key_of(array->data + i * size) ^ op_key_of(array->data);
 	for (guint shift = 0; shift < 64 && varying >> shift; shift += 2 * DIGIT_BITS) {
 		sort_by_digit(array->data, spare, array->len, size, shift);
 		sort_by_digit(spare, array->data, array->len, size, shift + DIGIT_BITS);

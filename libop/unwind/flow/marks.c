@@ -1,6 +1,6 @@
 #include "libop/unwind/flow/marks.h"
 
-#include <string.h>
+#include "libop/base/sort.h"
 
 void op_marks_init(OpMarks *marks, guint alignment)
 {
@@ -30,14 +30,6 @@ void op_marks_turn_to(OpMarks *marks, guint64 page_number)
 	g_hash_table_add(marks->pages, marks->last);
 }
 
-static guint64 key_at(const void *element)
-{
-	guint64 key;
-
-	memcpy(&key, element, sizeof(key));
-	return key;
-}
-
 guint op_sorted_rank(GArray *array, guint64 key)
 {
 	gsize size = array->len ? g_array_get_element_size(array) : 0;
@@ -46,7 +38,7 @@ guint op_sorted_rank(GArray *array, guint64 key)
 	while (low < high) {
 		guint middle = (low + high) / 2;
 
-		if (key_at(array->data + middle * size) < key)
+		if (op_key_of(array->data + middle * size) < key)
 			low = middle + 1;
 		else
 			high = middle;
@@ -64,5 +56,5 @@ gboolean op_sorted_has(GArray *array, guint64 start, guint64 end)
 	guint rank = array->len ? op_sorted_rank(array, start) : 0;
 
 	return rank < array->len &&
-	       key_at(array->data + (gsize)rank * g_array_get_element_size(array)) < end;
+	       op_key_of(array->data + (gsize)rank * g_array_get_element_size(array)) < end;
 }
