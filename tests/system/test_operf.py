@@ -72,9 +72,11 @@ class Profile(recording.Case):
         self.assertEqual(self.health("session:previous")["samples"], first)
 
     def test_the_command_keeps_its_streams_limits_and_priority(self):
-        script = "cat; ulimit -n; nice; ls /proc/$$/fd; grep Sig[BI] /proc/$$/status"
-        self.assertEqual(self.run_tool("operf", "sh", "-c", script, input="text\n").stdout,
-                         self.run_tool("sh", "-c", script, input="text\n").stdout)
+        # No shell may look at the signals: dash blocks them all while it starts a child.
+        for command in (["sh", "-c", "cat; ulimit -n; nice; ls /proc/$$/fd"],
+                        ["grep", "Sig[BI]", "/proc/self/status"]):
+            self.assertEqual(self.run_tool("operf", *command, input="text\n").stdout,
+                             self.run_tool(*command, input="text\n").stdout)
 
 
 class Endings(recording.Case):
