@@ -107,6 +107,17 @@ static Answer analyse(const Flow *flow, OpTarget *target, guint64 address, OpRan
 	return answer;
 }
 
+/* x86's CFI is exact, so its functions need no analysis, and each bounds the code beside it. */
+static OpRange narrow_to_gap(const Flow *flow, OpTarget *target, guint64 address, OpRange section)
+{
+	OpRange gap;
+
+	if (!flow->machine.decoder->follows_end ||
+	    !op_eh_frame_gap(target, address, &gap.low, &gap.high))
+		return section;
+	return (OpRange){ MAX(gap.low, section.low), MIN(gap.high, section.high) };
+}
+
 /* Returns NULL if no code lies in [start, end). The answer may begin after `start`. */
 static const Answer *find_answer(Flow *flow, OpTarget *target, guint64 start, guint64 end)
 {
@@ -129,7 +140,7 @@ static const Answer *find_answer(Flow *flow, OpTarget *target, guint64 start, gu
 	} else {
 		clear_answer(answers);
 	}
-	*answers = analyse(flow, target, start, section);
+	*answers = analyse(flow, target, start, narrow_to_gap(flow, target, start, section));
 	return answers;
 }
 

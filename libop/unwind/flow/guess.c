@@ -190,16 +190,10 @@ static gboolean returns_from_case(OpSweep *sweep, const OpFindings *findings)
 /* CFI may miss an epilogue, but no function begins where it has a frame. */
 static gboolean has_listed_frame(const OpSweep *sweep, guint64 address)
 {
-	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
-	const struct opw_rule *rule;
+	struct opw_rule rule;
 
-	if (sweep->survey->machine.arch->abi.link == OPW_NO_REG)
-		return FALSE;
-	op_target_spans(sweep->survey->target, &op_source_eh_frame, address, address + 1, spans);
-	if (!spans->len)
-		return FALSE;
-	rule = &g_array_index(spans, OpSpan, 0).rule;
-	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN;
+	return sweep->survey->machine.arch->abi.link != OPW_NO_REG &&
+	       op_survey_cfi_rule(sweep->survey, address, &rule);
 }
 
 /* Whether to believe in a function from which no path returns. */

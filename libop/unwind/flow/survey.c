@@ -100,9 +100,9 @@ gboolean op_survey_follows_call(const OpSurvey *survey, guint64 address)
 	return op_backend_for(survey->machine.arch)->follows_call(survey->target, address, &callee);
 }
 
-gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule)
+static gboolean find_saving_rule(OpSurvey *survey, const OpRuleSource *const *table,
+                                 guint64 address, struct opw_rule *rule)
 {
-	const OpRuleSource *const *table = survey->machine.decoder->tables;
 	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
 
 	for (; table && *table && !spans->len; table++)
@@ -110,8 +110,19 @@ gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule
 	if (!spans->len)
 		return FALSE;
 	*rule = g_array_index(spans, OpSpan, 0).rule;
-	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN &&
+	return rule->kind == OPW_RULE_FRAME && rule->flags & OPW_SAVES_RETURN;
+}
+
+gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule)
+{
+	return find_saving_rule(survey, survey->machine.decoder->tables, address, rule) &&
 	       rule->base_offset >= 0;
+}
+
+gboolean op_survey_cfi_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule)
+{
+	return find_saving_rule(survey, (const OpRuleSource *[]){ &op_source_eh_frame, NULL },
+	                        address, rule);
 }
 
 void op_survey_divide(OpSurvey *survey, guint64 address, gboolean is_function)

@@ -73,6 +73,8 @@ void op_survey_settle_data(OpSurvey *survey, guint64 address, guint size);
 gboolean op_survey_follows_call(const OpSurvey *survey, guint64 address);
 /* Finds what the decoder's tables say of a frame that has saved its return address. */
 gboolean op_survey_table_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule);
+/* The same, of .eh_frame. */
+gboolean op_survey_cfi_rule(OpSurvey *survey, guint64 address, struct opw_rule *rule);
 
 /* Notes that a function begins at `address`, or that nothing is known from there on. */
 void op_survey_divide(OpSurvey *survey, guint64 address, gboolean is_function);

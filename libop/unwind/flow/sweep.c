@@ -57,10 +57,9 @@ static guint padding_size(OpSweep *sweep, guint64 address)
 }
 
 /* Padding that does run, at the head of a case, has the rule of what follows it. */
-static void settle_padding(OpSurvey *survey, guint64 start, guint64 end)
+static void settle_padding(OpSurvey *survey, guint64 start, guint64 end,
+                           const struct opw_rule *next)
 {
-	const struct opw_rule *next = op_survey_rule(survey, end);
-
 	for (; next && start < end; start += survey->machine.arch->abi.code_align)
 		op_survey_settle(survey, start, 1,
 		                 op_survey_mark(survey, next) | OP_SETTLED_WEAKLY);
@@ -147,9 +146,15 @@ static guint64 sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 			sweep->in_step = TRUE;
 		}
 		if (padding < address)
-			settle_padding(survey, padding, address);
+			settle_padding(survey, padding, address, op_survey_rule(survey, address));
 		padding = address = (address + unexplained_size(sweep, address)) & -(guint64)step;
 	}
+	struct opw_rule listed;
+
+	/* glibc's checked string functions run on into the plain ones. */
+	if (padding < address && address == section_end &&
+	    op_survey_cfi_rule(survey, address, &listed))
+		settle_padding(survey, padding, address, &listed);
 	return MIN(padding, section_end);
 }
 
