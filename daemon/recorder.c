@@ -59,9 +59,14 @@ static gboolean on_ring(int fd, GIOCondition condition, void *data);
 static void watch_rings(OpRecorder *recorder)
 {
 	g_clear_handle_id(&recorder->ring_source, g_source_remove);
-	if (recorder->capture)
-		recorder->ring_source =
-			g_unix_fd_add(op_capture_fd(recorder->capture), G_IO_IN, on_ring, recorder);
+	if (!recorder->capture)
+		return;
+	recorder->ring_source =
+		g_unix_fd_add(op_capture_fd(recorder->capture), G_IO_IN, on_ring, recorder);
+	/* Else GLib takes the descriptor out and puts it back each time, and wakes itself for both.
+	 */
+	g_source_set_can_recurse(g_main_context_find_source_by_id(NULL, recorder->ring_source),
+	                         TRUE);
 }
 
 /* Comes before each drain, lest an exec on an unwatched CPU give samples the wrong names. */
