@@ -133,6 +133,32 @@ static void a_rule_does_not_depend_on_the_range_asked_for(G_GNUC_UNUSED void **s
 	}
 }
 
+/* glibc's checked string functions run through such padding into the plain ones. */
+static void padding_has_the_rule_of_the_next_function(G_GNUC_UNUSED void **state)
+{
+	g_autoptr(OpImage) image = open_or_skip(LIBC);
+	g_autoptr(OpUnwinder) unwinder = op_unwinder_new(image, NULL);
+	g_autoptr(GArray) all = g_array_new(FALSE, FALSE, sizeof(OpRuleRow));
+	g_autoptr(GArray) gap = g_array_new(FALSE, FALSE, sizeof(OpRuleRow));
+	guint checked = 0;
+
+	check_cover(unwinder, 0, op_image_size(image), OP_RULES_QUICK, all);
+	for (guint i = 0; i + 1 < all->len; i++) {
+		const OpRuleRow *row = &g_array_index(all, OpRuleRow, i);
+		guint8 code[4] = { 0 };
+
+		op_image_read(image, row->offset, code, sizeof(code));
+		if (row->rule.kind != OPW_RULE_PENDING || row[1].offset - row->offset != 4 ||
+		    memcmp(code, "\x0f\x1f\x40\x00", 4) != 0)
+			continue;
+		check_cover(unwinder, row->offset, row[1].offset, OP_RULES_THOROUGH, gap);
+		assert_memory_equal(&g_array_index(gap, OpRuleRow, 0).rule, &row[1].rule,
+		                    sizeof(row->rule));
+		checked++;
+	}
+	assert_true(checked > 20);
+}
+
 static void damage_section(const OpImage *image, const char *name, char *bytes, GRand *random)
 {
 	GElf_Shdr section;
@@ -178,6 +204,7 @@ int main(void)
 		AGAINST_LIBDW("/lib32/libc.so.6"),
 		AGAINST_LIBDW("/usr/aarch64-linux-gnu/lib/libc.so.6"),
 		cmocka_unit_test(a_rule_does_not_depend_on_the_range_asked_for),
+		cmocka_unit_test(padding_has_the_rule_of_the_next_function),
 		cmocka_unit_test(damaged_tables_still_give_ordered_rows),
 	};
 
