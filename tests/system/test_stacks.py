@@ -31,6 +31,8 @@ OWN_FRAMES = {"main", "spin", *CALLEES, *(name for names in CALLEES.values() for
 BEYOND_SNAPSHOTS = ["deep_40", "frame_40k", "frame_70k", "frame_1m", "signal_alternate"]
 ORDINARY = [name for name in CALLEES if name not in BEYOND_SNAPSHOTS and name != "last_call"]
 LOOPS = ["prologues", "stubs", "vdso"]
+# A situation lasts 20 ms. This holds its deep misses while a sanitized daemon makes the rules.
+RING = f"--cpu-buffer-size={(32 << 20) // 256}"
 
 
 def own_frames(stack):
@@ -56,7 +58,7 @@ class StackCase(measured.Case):
 
     def record(self, capture, *command):
         """Returns {user stack: count}, without the program's name and without exec and exit."""
-        done = self.run_tool("operf", f"--capture={capture}", "-F", "4000", *command, status=None)
+        done = self.run_tool("operf", f"--capture={capture}", "-F", "4000", RING, *command, status=None)
         if done.returncode and "CAP_" in done.stderr:
             self.skipTest(done.stderr.strip())
         self.assertEqual(done.returncode, 0, done.stderr)
@@ -83,7 +85,7 @@ class StackCase(measured.Case):
     def assert_sampled(self, found, expected):
         """A stack too many is a false one, while one too few may be chance."""
         self.assertEqual(found - expected, set())
-        self.assertGreaterEqual(found, expected)
+        self.assertLessEqual(expected - found, set(), "these had no sample")
 
     def assert_callers(self, stacks, situations):
         """spin() has samples below each of these situations, and below nothing else."""
