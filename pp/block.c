@@ -38,7 +38,7 @@ G_DEFINE_AUTO_CLEANUP_CLEAR_FUNC(Adder, clear_adder)
 static gboolean is_in_spans(const GArray *spans, guint64 time)
 {
 	for (guint i = 0; i < spans->len; i++) {
-		const OpSpan *span = &g_array_index(spans, OpSpan, i);
+		const OpTimeSpan *span = &g_array_index(spans, OpTimeSpan, i);
 
 		if (span->from <= time && time < span->to)
 			return TRUE;

@@ -6,7 +6,7 @@
 
 #define SHORT_RUN_SECONDS 0.1
 
-static double seconds_of(OpSpan span)
+static double seconds_of(OpTimeSpan span)
 {
 	return span.to > span.from ? (span.to - span.from) / 1e9 : 0;
 }

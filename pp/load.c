@@ -16,8 +16,8 @@
 typedef struct {
 	OpSideIndex side;
 	const OpSource *source;
-	GArray *spans; /* OpSpan: what time: selects */
-	OpSpan hull;
+	GArray *spans; /* OpTimeSpan: what time: selects */
+	OpTimeSpan hull;
 } Input;
 
 typedef struct {
@@ -164,7 +164,7 @@ static gboolean is_only_names(const OpBlock *block)
 	       memcmp(&block->tally, &empty, sizeof(empty)) == 0;
 }
 
-static OpReader *open_span(const Input *input, OpSpan span, GError **error)
+static OpReader *open_span(const Input *input, OpTimeSpan span, GError **error)
 {
 	OpReader *reader = op_reader_open(input->source->path, error);
 
@@ -174,7 +174,7 @@ static OpReader *open_span(const Input *input, OpSpan span, GError **error)
 }
 
 /* Takes in the first run within `span`. */
-static OpReadResult find_run(OpModel *model, const Input *input, OpSpan span, GError **error)
+static OpReadResult find_run(OpModel *model, const Input *input, OpTimeSpan span, GError **error)
 {
 	g_autoptr(OpReader) reader = open_span(input, span, error);
 	const OpBlock *block;
@@ -192,23 +192,24 @@ static OpReadResult find_run(OpModel *model, const Input *input, OpSpan span, GE
 	                                                                          : OP_READ_FAILED;
 }
 
-static void widen(OpSpan *span, OpSpan other)
+static void widen(OpTimeSpan *span, OpTimeSpan other)
 {
-	*span = span->to ? (OpSpan){ MIN(span->from, other.from), MAX(span->to, other.to) } : other;
+	*span = span->to ? (OpTimeSpan){ MIN(span->from, other.from), MAX(span->to, other.to) }
+	                 : other;
 }
 
-static gboolean resolve_time(OpModel *model, Input *input, OpSpan session, GError **error)
+static gboolean resolve_time(OpModel *model, Input *input, OpTimeSpan session, GError **error)
 {
 	OpSide *side = &model->profile.sides[input->side];
-	OpSpan shown = { side->start, side->end };
+	OpTimeSpan shown = { side->start, side->end };
 
 	if (!op_spec_resolve_time(side->selection->spec, session, input->spans, error))
 		return FALSE;
 	for (guint i = 0; i < input->spans->len; i++)
-		widen(&input->hull, g_array_index(input->spans, OpSpan, i));
+		widen(&input->hull, g_array_index(input->spans, OpTimeSpan, i));
 
 	guint64 start = CLAMP(input->hull.from, session.from, session.to);
-	widen(&shown, (OpSpan){ start, CLAMP(input->hull.to, start, session.to) });
+	widen(&shown, (OpTimeSpan){ start, CLAMP(input->hull.to, start, session.to) });
 	widen(&model->recorded[input->side], session);
 	side->start = shown.from;
 	side->end = shown.to;
@@ -223,12 +224,12 @@ static gboolean survey(Loader *loader, OpSideIndex side, const OpSource *source,
 	g_autoptr(OpReader) reader = op_reader_open(source->path, error);
 	Input input = { side, source, NULL };
 	OpReadResult result = OP_READ_END;
-	OpSpan session;
+	OpTimeSpan session;
 
 	if (!reader)
 		return FALSE;
 	if (op_reader_span(reader, &session.from, &session.to)) {
-		input.spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+		input.spans = g_array_new(FALSE, FALSE, sizeof(OpTimeSpan));
 		g_array_append_val(loader->inputs, input);
 
 		Input *added = &g_array_index(loader->inputs, Input, loader->inputs->len - 1);
@@ -238,7 +239,7 @@ static gboolean survey(Loader *loader, OpSideIndex side, const OpSource *source,
 	}
 	/* An empty report still needs a heading, and foreign files need the reader's verdict. */
 	if (result == OP_READ_END)
-		result = find_run(loader->model, &input, (OpSpan){ 0, G_MAXUINT64 }, error);
+		result = find_run(loader->model, &input, (OpTimeSpan){ 0, G_MAXUINT64 }, error);
 	return result != OP_READ_FAILED;
 }
 

@@ -70,9 +70,9 @@ typedef struct {
 	double scales[OPW_MAX_EVENTS]; /* for the multiplexing of the block's events */
 	guint64 scaled_run;            /* the start of the run that they belong to */
 	gboolean has_imported_pairs;
-	OpSpan recorded[OP_SIDES]; /* whatever time: says */
-	GPtrArray *programs;       /* a few base names, to offer when nothing was selected */
-	const char *other_event;   /* one that needs.first_event left out */
+	OpTimeSpan recorded[OP_SIDES]; /* whatever time: says */
+	GPtrArray *programs;           /* a few base names, to offer when nothing was selected */
+	const char *other_event;       /* one that needs.first_event left out */
 } OpModel;
 
 /* model.c: each of these interns. */
@@ -113,7 +113,7 @@ static inline const OpModelFunction *op_model_function_at(const OpModel *model, 
 	return (const OpModelFunction *)OP_ITEM(&model->locations, OpLocation, location)->function;
 }
 
-/* block.c: adds the samples of `block` that lie in `spans` (OpSpan) and pass the filters. */
+/* block.c: adds the samples of `block` that lie in `spans` (OpTimeSpan) and pass the filters. */
 gboolean op_model_add_block(OpModel *model, OpSideIndex side, const OpBlock *block,
                             const GArray *spans, guint8 *selected, GError **error);
 

@@ -375,13 +375,13 @@ OpTag op_spec_test_thread(const OpSpec *spec, const char *host, const OpThread *
 	return op_spec_passes_name(spec, OP_TAG_COMM, thread->comm) ? OP_TAGS : OP_TAG_COMM;
 }
 
-gboolean op_spec_resolve_time(const OpSpec *spec, OpSpan session, GArray *spans, GError **error)
+gboolean op_spec_resolve_time(const OpSpec *spec, OpTimeSpan session, GArray *spans, GError **error)
 {
 	g_array_set_size(spans, MAX(spec->times->len, 1));
-	g_array_index(spans, OpSpan, 0) = (OpSpan){ 0, G_MAXUINT64 };
+	g_array_index(spans, OpTimeSpan, 0) = (OpTimeSpan){ 0, G_MAXUINT64 };
 	for (guint i = 0; i < spec->times->len; i++) {
 		if (!op_when_resolve(&g_array_index(spec->times, OpWhen, i), session,
-		                     &g_array_index(spans, OpSpan, i), error))
+		                     &g_array_index(spans, OpTimeSpan, i), error))
 			return FALSE;
 	}
 	return TRUE;

@@ -51,5 +51,6 @@ OpTag op_spec_test_images(const OpSpec *spec, guint application_matches, guint i
 OpTag op_spec_test_event(const OpSpec *spec, const OpEventInfo *event);
 OpTag op_spec_test_thread(const OpSpec *spec, const char *host, const OpThread *thread);
 
-/* Replaces the contents of `spans` (OpSpan) with what time: means in `session`. */
-gboolean op_spec_resolve_time(const OpSpec *spec, OpSpan session, GArray *spans, GError **error);
+/* Replaces the contents of `spans` (OpTimeSpan) with what time: means in `session`. */
+gboolean op_spec_resolve_time(const OpSpec *spec, OpTimeSpan session, GArray *spans,
+                              GError **error);

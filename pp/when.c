@@ -113,7 +113,7 @@ static guint64 clock_on_day(guint64 clock, guint64 start, int days_later)
 	return MAX(g_date_time_to_unix(date), 0) * SECOND + clock % SECOND;
 }
 
-static guint64 place(OpMoment moment, OpSpan session, int day, guint64 open)
+static guint64 place(OpMoment moment, OpTimeSpan session, int day, guint64 open)
 {
 	switch (moment.kind) {
 	case OP_MOMENT_AFTER_START:
@@ -129,15 +129,15 @@ static guint64 place(OpMoment moment, OpSpan session, int day, guint64 open)
 	}
 }
 
-static OpSpan place_range(const OpWhen *when, OpSpan session, int day)
+static OpTimeSpan place_range(const OpWhen *when, OpTimeSpan session, int day)
 {
 	gboolean past_midnight = when->from.nanoseconds > when->to.nanoseconds;
 
-	return (OpSpan){ place(when->from, session, day, 0),
-		         place(when->to, session, day + past_midnight, G_MAXUINT64) };
+	return (OpTimeSpan){ place(when->from, session, day, 0),
+		             place(when->to, session, day + past_midnight, G_MAXUINT64) };
 }
 
-gboolean op_when_resolve(const OpWhen *when, OpSpan session, OpSpan *span, GError **error)
+gboolean op_when_resolve(const OpWhen *when, OpTimeSpan session, OpTimeSpan *span, GError **error)
 {
 	guint fits = 0;
 
@@ -145,7 +145,7 @@ gboolean op_when_resolve(const OpWhen *when, OpSpan session, OpSpan *span, GErro
 	if (when->from.kind != OP_MOMENT_CLOCK && when->to.kind != OP_MOMENT_CLOCK)
 		return TRUE;
 	for (int day = -1; day <= 2; day++) {
-		OpSpan range = place_range(when, session, day);
+		OpTimeSpan range = place_range(when, session, day);
 		guint64 first = when->from.kind == OP_MOMENT_OPEN ? range.to : range.from;
 		guint64 last = when->to.kind == OP_MOMENT_OPEN ? range.from : range.to;
 

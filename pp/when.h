@@ -23,12 +23,12 @@ typedef struct {
 /* [from, to), in nanoseconds since the epoch. */
 typedef struct {
 	guint64 from, to;
-} OpSpan;
+} OpTimeSpan;
 
 gboolean op_when_parse(const char *text, OpWhen *when, GError **error);
 
 /* Fails if a clock time fits several days of `session`. */
-gboolean op_when_resolve(const OpWhen *when, OpSpan session, OpSpan *span, GError **error);
+gboolean op_when_resolve(const OpWhen *when, OpTimeSpan session, OpTimeSpan *span, GError **error);
 
 /* Local time to the second, in a form that time: takes. */
 char *op_time_to_string(guint64 time);

@@ -9,17 +9,17 @@ typedef struct {
 	guint32 count;
 } Callees;
 
-void op_columns_init(OpColumns *columns)
+void op_sample_columns_init(OpSampleColumns *columns)
 {
-	*columns = (OpColumns){ 0 };
+	*columns = (OpSampleColumns){ 0 };
 	for (guint i = 0; i < OP_COLUMNS; i++)
 		columns->data[i] = g_string_new(NULL);
 	columns->callees = g_array_new(FALSE, TRUE, sizeof(Callees));
 	columns->image_offsets = g_array_new(FALSE, TRUE, sizeof(guint64));
-	op_columns_empty(columns);
+	op_sample_columns_empty(columns);
 }
 
-void op_columns_clear(OpColumns *columns)
+void op_sample_columns_clear(OpSampleColumns *columns)
 {
 	for (guint i = 0; i < OP_COLUMNS; i++)
 		g_string_free(columns->data[i], TRUE);
@@ -32,7 +32,7 @@ void op_columns_clear(OpColumns *columns)
 	g_array_unref(columns->image_offsets);
 }
 
-void op_columns_empty(OpColumns *columns)
+void op_sample_columns_empty(OpSampleColumns *columns)
 {
 	for (guint i = 0; i < OP_COLUMNS; i++)
 		g_string_truncate(columns->data[i], 0);
@@ -52,13 +52,13 @@ void op_columns_empty(OpColumns *columns)
 	columns->last_time = 0;
 }
 
-static void put_wide(OpColumns *columns, OpColumn column, guint64 number)
+static void put_wide(OpSampleColumns *columns, OpSampleColumn column, guint64 number)
 {
 	op_put_number(columns->data[column], number >> 8);
 	g_string_append_c(columns->data[column + 1], number & 0xff);
 }
 
-static void put_new_frame(OpColumns *columns, const Callees *near, const OpStackLevel *level)
+static void put_new_frame(OpSampleColumns *columns, const Callees *near, const OpStackLevel *level)
 {
 	Callees own = { level->offset, level->image, 0 };
 	gboolean same_image = near->image == level->image;
@@ -73,7 +73,7 @@ static void put_new_frame(OpColumns *columns, const Callees *near, const OpStack
 	g_array_append_val(columns->callees, own);
 }
 
-static void put_step(OpColumns *columns, guint32 caller, const OpStackLevel *level)
+static void put_step(OpSampleColumns *columns, guint32 caller, const OpStackLevel *level)
 {
 	guint32 *step = op_table_claim(&columns->steps, caller, level->frame);
 	guint32 frames_known = columns->callees->len;
@@ -110,7 +110,8 @@ static guint shared_depth(const OpRecentStack *recent, const OpFrame *frames, gu
 	return depth;
 }
 
-static void put_stack(OpColumns *columns, OpRecentStack *recent, const OpFrame *frames, guint count)
+static void put_stack(OpSampleColumns *columns, OpRecentStack *recent, const OpFrame *frames,
+                      guint count)
 {
 	guint32 nodes_before = columns->nodes.count;
 	guint depth = shared_depth(recent, frames, count);
@@ -142,7 +143,7 @@ static void put_stack(OpColumns *columns, OpRecentStack *recent, const OpFrame *
 	put_wide(columns, OP_COLUMN_ANCHOR, anchor ? nodes_before + 1 - anchor : 0);
 }
 
-static void put_time_and_period(OpColumns *columns, const OpSample *sample)
+static void put_time_and_period(OpSampleColumns *columns, const OpSample *sample)
 {
 	guint lane = op_format_lane(sample);
 	guint64 time = sample->time / 1000;
@@ -157,7 +158,8 @@ static void put_time_and_period(OpColumns *columns, const OpSample *sample)
 	columns->last_time = MAX(columns->last_time, time * 1000);
 }
 
-void op_columns_add(OpColumns *columns, const OpSample *sample, const OpFrame *frames, guint count)
+void op_sample_columns_add(OpSampleColumns *columns, const OpSample *sample, const OpFrame *frames,
+                           guint count)
 {
 	GString *kind = columns->data[OP_COLUMN_KIND];
 

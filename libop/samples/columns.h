@@ -37,9 +37,10 @@ typedef struct {
 		guint64 period;
 	} lanes[OP_LANES];
 	guint64 previous_time;
-} OpColumns;
+} OpSampleColumns;
 
-void op_columns_init(OpColumns *columns);
-void op_columns_clear(OpColumns *columns);
-void op_columns_empty(OpColumns *columns);
-void op_columns_add(OpColumns *columns, const OpSample *sample, const OpFrame *frames, guint count);
+void op_sample_columns_init(OpSampleColumns *columns);
+void op_sample_columns_clear(OpSampleColumns *columns);
+void op_sample_columns_empty(OpSampleColumns *columns);
+void op_sample_columns_add(OpSampleColumns *columns, const OpSample *sample, const OpFrame *frames,
+                           guint count);

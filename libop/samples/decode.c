@@ -7,7 +7,7 @@ typedef struct {
 } Callees;
 
 /* Room that is kept from block to block. */
-struct OpDecoder {
+struct OpBlockDecoder {
 	GArray *images, *names, *threads, *samples, *frames, *nodes;
 	GArray *depths, *callees, *pool, *image_offsets;
 };
@@ -25,11 +25,11 @@ typedef struct {
 
 #define NEW_ARRAY(type) g_array_new(FALSE, FALSE, sizeof(type))
 
-OpDecoder *op_decoder_new(void)
+OpBlockDecoder *op_block_decoder_new(void)
 {
-	OpDecoder *decoder = g_new(OpDecoder, 1);
+	OpBlockDecoder *decoder = g_new(OpBlockDecoder, 1);
 
-	*decoder = (OpDecoder){
+	*decoder = (OpBlockDecoder){
 		.images = NEW_ARRAY(OpImageInfo),
 		.names = NEW_ARRAY(OpImageName),
 		.threads = NEW_ARRAY(OpThread),
@@ -44,7 +44,7 @@ OpDecoder *op_decoder_new(void)
 	return decoder;
 }
 
-void op_decoder_free(OpDecoder *decoder)
+void op_block_decoder_free(OpBlockDecoder *decoder)
 {
 	GArray *arrays[] = { decoder->images,       decoder->names,   decoder->threads,
 		             decoder->samples,      decoder->frames,  decoder->nodes,
@@ -131,7 +131,7 @@ static void get_image(OpBytes *bytes, OpImageInfo *image)
 	image->path = op_bytes_string(bytes);
 }
 
-gboolean op_decode_catalog(OpDecoder *decoder, OpBytes bytes, OpBlock *block)
+gboolean op_decode_catalog(OpBlockDecoder *decoder, OpBytes bytes, OpBlock *block)
 {
 	*block = (OpBlock){ 0 };
 	get_run(&bytes, &block->run);
@@ -169,7 +169,7 @@ static void get_tally(OpBytes *bytes, OpTally *tally, guint event_count)
 	}
 }
 
-static void get_threads(OpDecoder *decoder, OpBytes *bytes, OpBlock *block)
+static void get_threads(OpBlockDecoder *decoder, OpBytes *bytes, OpBlock *block)
 {
 	block->thread_count = entry_count(bytes);
 	OpThread *threads = room(decoder->threads, block->thread_count);
@@ -182,7 +182,7 @@ static void get_threads(OpDecoder *decoder, OpBytes *bytes, OpBlock *block)
 	block->threads = threads;
 }
 
-static inline guint64 get_wide(Stacks *stacks, OpColumn column)
+static inline guint64 get_wide(Stacks *stacks, OpSampleColumn column)
 {
 	return number(&stacks->columns[column]) << 8 |
 	       op_bytes_uint(&stacks->columns[column + 1], 1);
@@ -263,7 +263,7 @@ static guint32 get_stack(Stacks *stacks)
 	return node;
 }
 
-static void prepare_stacks(OpDecoder *decoder, Stacks *stacks, guint image_count)
+static void prepare_stacks(OpBlockDecoder *decoder, Stacks *stacks, guint image_count)
 {
 	stacks->image_count = image_count;
 	stacks->frames = room(decoder->frames, stacks->node_limit);
@@ -316,7 +316,7 @@ static gboolean get_samples(Stacks *stacks, const OpBlockHeader *header, const O
 	return counted == header->samples;
 }
 
-gboolean op_decode_samples(OpDecoder *decoder, OpBytes bytes, const OpBlockHeader *header,
+gboolean op_decode_samples(OpBlockDecoder *decoder, OpBytes bytes, const OpBlockHeader *header,
                            OpBlock *block)
 {
 	Stacks stacks = { 0 };

@@ -5,15 +5,15 @@
 #include "libop/samples/format.h"
 #include "libop/samples/reader.h"
 
-typedef struct OpDecoder OpDecoder;
+typedef struct OpBlockDecoder OpBlockDecoder;
 
-OpDecoder *op_decoder_new(void);
-void op_decoder_free(OpDecoder *decoder);
+OpBlockDecoder *op_block_decoder_new(void);
+void op_block_decoder_free(OpBlockDecoder *decoder);
 
 /*
  * Both return FALSE for what is malformed or past a limit. The block points into the bytes and
  * into the decoder. The catalog comes first and leaves a block that has no samples.
  */
-gboolean op_decode_catalog(OpDecoder *decoder, OpBytes bytes, OpBlock *block);
-gboolean op_decode_samples(OpDecoder *decoder, OpBytes bytes, const OpBlockHeader *header,
+gboolean op_decode_catalog(OpBlockDecoder *decoder, OpBytes bytes, OpBlock *block);
+gboolean op_decode_samples(OpBlockDecoder *decoder, OpBytes bytes, const OpBlockHeader *header,
                            OpBlock *block);

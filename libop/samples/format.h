@@ -86,7 +86,7 @@ typedef enum {
 	OP_COLUMN_OFFSET, /* less that frame's, or else that of the image's last new frame */
 	OP_COLUMN_OFFSET_LOW,
 	OP_COLUMNS
-} OpColumn;
+} OpSampleColumn;
 
 /* Most frames are only ever followed by a few others, so a node is one small number. */
 enum {

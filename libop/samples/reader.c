@@ -25,7 +25,7 @@ struct OpReader {
 	OpDamage damage;
 	GByteArray *stored;
 	GByteArray *sections[OP_SECTIONS];
-	OpDecoder *decoder;
+	OpBlockDecoder *decoder;
 	OpBlock block;
 };
 
@@ -58,7 +58,7 @@ OpReader *op_reader_open(const char *directory, GError **error)
 	reader->stored = g_byte_array_new();
 	for (guint i = 0; i < OP_SECTIONS; i++)
 		reader->sections[i] = g_byte_array_new();
-	reader->decoder = op_decoder_new();
+	reader->decoder = op_block_decoder_new();
 	reader->directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (reader->directory < 0 || !list_files(reader)) {
 		op_fail_errno(error, "cannot read the samples in %s", directory);
@@ -78,7 +78,7 @@ void op_reader_free(OpReader *reader)
 	g_byte_array_unref(reader->stored);
 	for (guint i = 0; i < OP_SECTIONS; i++)
 		g_byte_array_unref(reader->sections[i]);
-	op_decoder_free(reader->decoder);
+	op_block_decoder_free(reader->decoder);
 	g_free(reader);
 }
 

@@ -45,7 +45,7 @@ struct OpWriter {
 	GArray *image_marks;
 	OpTable names_in_file; /* by hash */
 	OpTally tally;
-	OpColumns columns;
+	OpSampleColumns columns;
 	GString *scratch;
 	ZSTD_CCtx *compressor;
 };
@@ -78,7 +78,7 @@ OpWriter *op_writer_new(const OpRunInfo *run)
 	writer->image_numbers = new_numbers();
 	writer->thread_numbers = new_numbers();
 	writer->image_marks = g_array_new(FALSE, FALSE, sizeof(ImageMark));
-	op_columns_init(&writer->columns);
+	op_sample_columns_init(&writer->columns);
 	writer->compressor = ZSTD_createCCtx();
 	return writer;
 }
@@ -97,7 +97,7 @@ void op_writer_free(OpWriter *writer)
 	g_hash_table_unref(writer->thread_numbers);
 	g_array_unref(writer->image_marks);
 	op_table_clear(&writer->names_in_file);
-	op_columns_clear(&writer->columns);
+	op_sample_columns_clear(&writer->columns);
 	ZSTD_freeCCtx(writer->compressor);
 	g_free(writer);
 }
@@ -166,7 +166,7 @@ guint32 op_writer_thread(OpWriter *writer, const OpThread *thread)
 
 void op_writer_add(OpWriter *writer, const OpSample *sample, const OpFrame *frames, guint count)
 {
-	op_columns_add(&writer->columns, sample, frames, count);
+	op_sample_columns_add(&writer->columns, sample, frames, count);
 }
 
 void op_writer_name(OpWriter *writer, guint32 image, const OpName *name)
@@ -203,7 +203,7 @@ static gsize catalog_size(const OpWriter *writer)
 
 gboolean op_writer_is_full(const OpWriter *writer)
 {
-	const OpColumns *columns = &writer->columns;
+	const OpSampleColumns *columns = &writer->columns;
 
 	return columns->sample_count >= FULL_SAMPLES || columns->nodes.count >= FULL_NODES ||
 	       columns->steps.count >= FULL_STEPS || catalog_size(writer) >= FULL_LIST_BYTES ||
@@ -253,7 +253,7 @@ static gboolean put_catalog(OpWriter *writer, GString *block, OpSectionHeader *s
 
 static gboolean put_samples(OpWriter *writer, GString *block, OpSectionHeader *section)
 {
-	const OpColumns *columns = &writer->columns;
+	const OpSampleColumns *columns = &writer->columns;
 	GString *tables = columns->data[OP_COLUMN_TABLES];
 	GString *parts[1 + OP_COLUMNS] = { g_string_truncate(writer->scratch, 0) };
 
@@ -273,7 +273,7 @@ static gboolean put_samples(OpWriter *writer, GString *block, OpSectionHeader *s
 
 static gboolean build_block(OpWriter *writer, GString *block, OpBlockTrailer *summary)
 {
-	const OpColumns *columns = &writer->columns;
+	const OpSampleColumns *columns = &writer->columns;
 	OpBlockHeader header = {
 		.version = OP_FORMAT_VERSION,
 		.name_count = writer->names.count,
@@ -378,7 +378,7 @@ gboolean op_writer_flush(OpWriter *writer, gboolean sync, GError **error)
 	}
 	empty_list(&writer->threads);
 	g_hash_table_remove_all(writer->thread_numbers);
-	op_columns_empty(&writer->columns);
+	op_sample_columns_empty(&writer->columns);
 	writer->epoch = MAX(writer->epoch + 1, 1);
 	return done;
 }

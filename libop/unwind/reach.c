@@ -25,7 +25,7 @@ typedef struct {
 
 typedef struct {
 	const OpBackend *backend;
-	OpReader reader;
+	OpInsnReader reader;
 	OpMarks seen;
 	GArray *waiting;   /* Place */
 	GArray *stretches; /* Stretch */
@@ -68,7 +68,7 @@ static gboolean note_targets(Search *search, guint64 address, const OpInsn *insn
 		return TRUE;
 	case OP_FLOW_TABLE:
 		cases = op_cases(&insn->table);
-		while (op_reader_next_case(&search->reader, &cases, &target))
+		while (op_read_case(&search->reader, &cases, &target))
 			wait_for(search, target, insn->target_mode);
 		return TRUE;
 	case OP_FLOW_INDIRECT:
@@ -100,7 +100,7 @@ static gboolean follow(Search *search, Place place, guint64 listed_end)
 	while (!*op_marks_at(&search->seen, stretch.end) &&
 	       (!listed_end || stretch.end < listed_end)) {
 		*op_marks_at(&search->seen, stretch.end) = TRUE;
-		if (!op_reader_decode(&search->reader, stretch.end, place.mode, &insn)) {
+		if (!op_read_insn(&search->reader, stretch.end, place.mode, &insn)) {
 			/* Data may follow a call that does not return. */
 			if (!has_called || listed_end || search->reader.budget <= 0)
 				return FALSE;
@@ -212,8 +212,8 @@ OpReach op_reach(OpTarget *target, const OpBackend *backend, guint64 callee, gui
 	    op_target_function(target, &op_source_eh_frame, pc, &code.start, &code.end))
 		search.goal = code;
 
-	op_reader_init(&search.reader, target, decoder,
-	               search.goal.end ? MAX_SLOW_INSNS : MAX_INSNS);
+	op_insn_reader_init(&search.reader, target, decoder,
+	                    search.goal.end ? MAX_SLOW_INSNS : MAX_INSNS);
 	op_marks_init(&search.seen, op_target_arch(target)->abi.code_align);
 	search.waiting = g_array_new(FALSE, FALSE, sizeof(Place));
 	search.stretches = g_array_new(FALSE, FALSE, sizeof(Stretch));

@@ -89,14 +89,14 @@ void fuzz_daemonrc(OpBytes input)
 
 static void apply_spec(const OpSpec *spec)
 {
-	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpSpan));
+	g_autoptr(GArray) spans = g_array_new(FALSE, FALSE, sizeof(OpTimeSpan));
 	const guint64 start = G_GUINT64_CONSTANT(1900000000000000000);
 	guint matches = op_spec_match_image(spec, "/usr/bin/demo");
 
 	op_spec_test_images(spec, matches, matches);
 	op_spec_test_event(spec, &(OpEventInfo){ .name = "TIMER" });
 	op_spec_test_thread(spec, "host", &(OpThread){ 1, 2, "demo" });
-	op_spec_resolve_time(spec, (OpSpan){ start, start + start / 10000 }, spans, NULL);
+	op_spec_resolve_time(spec, (OpTimeSpan){ start, start + start / 10000 }, spans, NULL);
 	for (OpTag tag = 0; tag < OP_TAGS; tag++) {
 		if (op_spec_values(spec, tag))
 			g_free(op_spec_describe(spec, tag));

@@ -8,7 +8,7 @@
 
 static void enqueue(OpExplorer *explorer, guint number)
 {
-	OpBlock *block = op_block(explorer, number);
+	OpBasicBlock *block = op_block(explorer, number);
 	guint64 key = ~block->address;
 
 	if (!block->is_queued)
@@ -16,7 +16,7 @@ static void enqueue(OpExplorer *explorer, guint number)
 	block->is_queued = TRUE;
 }
 
-static void add_block(OpExplorer *explorer, const OpBlock *block)
+static void add_block(OpExplorer *explorer, const OpBasicBlock *block)
 {
 	guint16 *mark = op_marks_at(&explorer->marks, block->address);
 	guint number = explorer->blocks->len;
@@ -48,7 +48,7 @@ void op_blocks_begin(OpExplorer *explorer)
 	explorer->lowest_entry = op_explorer_is_fresh(explorer, &guess->state) ? guess->address : 0;
 	explorer->must_restart = explorer->returns_after_call = FALSE;
 	add_block(explorer,
-	          &(OpBlock){ guess->address, .mode = guess->mode, .state = guess->state });
+	          &(OpBasicBlock){ guess->address, .mode = guess->mode, .state = guess->state });
 }
 
 void op_blocks_blame(OpExplorer *explorer, guint landing)
@@ -127,7 +127,7 @@ static void merge_into(OpExplorer *explorer, guint number, const OpState *state)
 
 static void join(OpExplorer *explorer, const OpRun *run, guint number, const OpState *state)
 {
-	const OpBlock *block = op_block(explorer, number);
+	const OpBasicBlock *block = op_block(explorer, number);
 	gboolean has_run_into_function =
 		run->landing && op_explorer_is_fresh(explorer, &block->state) &&
 		op_state_holds(state, explorer->machine->arch->abi.link) == OP_HOLDS_STALE_LINK;
@@ -170,14 +170,14 @@ void op_blocks_spread_ends(OpExplorer *explorer)
 	for (guint number = 1; number < explorer->blocks->len; number++)
 		g_array_append_val(waiting, number);
 	for (guint i = 0; i < waiting->len; i++) {
-		const OpBlock *block = op_block(explorer, g_array_index(waiting, guint, i));
+		const OpBasicBlock *block = op_block(explorer, g_array_index(waiting, guint, i));
 		const OpEdge *edge =
 			&g_array_index(edges, OpEdge, op_sorted_rank(edges, block->address));
 
 		for (;
 		     edge < &g_array_index(edges, OpEdge, edges->len) && edge->to == block->address;
 		     edge++) {
-			OpBlock *from = op_block(explorer, edge->from);
+			OpBasicBlock *from = op_block(explorer, edge->from);
 
 			if (block->ends & ~from->ends)
 				g_array_append_val(waiting, edge->from);
@@ -196,8 +196,8 @@ static void add_edge(OpExplorer *explorer, const OpRun *run, guint64 address)
 void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, guint mode,
                     const OpState *state)
 {
-	OpRange link = { MIN(address, op_block(explorer, run->block)->address),
-		         MAX(address, run->address) };
+	OpCodeRange link = { MIN(address, op_block(explorer, run->block)->address),
+		             MAX(address, run->address) };
 	guint mark;
 
 	if (explorer->is_settling && !run->is_tail_call)
@@ -217,8 +217,8 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 	    op_block(explorer, mark & OP_MARK_BLOCK)->address == address) {
 		join(explorer, run, mark & OP_MARK_BLOCK, state);
 	} else if (mark < OP_MARK_DATA) {
-		add_block(explorer, &(OpBlock){ address, .mode = mode, .landing = run->landing,
-		                                .state = *state });
+		add_block(explorer, &(OpBasicBlock){ address, .mode = mode, .landing = run->landing,
+		                                     .state = *state });
 	} else if (!run->landing && mark != OP_MARK_DATA) {
 		op_blocks_blame(explorer, op_block(explorer, mark & OP_MARK_BLOCK)->landing);
 	} else {
@@ -228,8 +228,9 @@ void op_blocks_jump(OpExplorer *explorer, const OpRun *run, guint64 address, gui
 
 void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, const OpInsn *call)
 {
-	OpBlock landing = { ~address, call->target ? call->target + call->target_mode : 0,
-		            .mode = call->next_mode, .earlier = run->landing, .state = run->state };
+	OpBasicBlock landing = { ~address, call->target ? call->target + call->target_mode : 0,
+		                 .mode = call->next_mode, .earlier = run->landing,
+		                 .state = run->state };
 
 	guint rank = op_sorted_rank(explorer->landings, ~address);
 
@@ -243,8 +244,8 @@ void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, con
 	}
 	add_edge(explorer, run, address);
 	if (rank < explorer->landings->len &&
-	    g_array_index(explorer->landings, OpBlock, rank).address == ~address)
-		op_state_merge(&g_array_index(explorer->landings, OpBlock, rank).state,
+	    g_array_index(explorer->landings, OpBasicBlock, rank).address == ~address)
+		op_state_merge(&g_array_index(explorer->landings, OpBasicBlock, rank).state,
 		               explorer->machine, &run->state);
 	else
 		g_array_insert_val(explorer->landings, rank, landing);
@@ -252,7 +253,8 @@ void op_blocks_land(OpExplorer *explorer, const OpRun *run, guint64 address, con
 
 static void take_landing(OpExplorer *explorer)
 {
-	OpBlock landing = g_array_index(explorer->landings, OpBlock, explorer->landings->len - 1);
+	OpBasicBlock landing =
+		g_array_index(explorer->landings, OpBasicBlock, explorer->landings->len - 1);
 	guint mark, number;
 
 	g_array_set_size(explorer->landings, explorer->landings->len - 1);
@@ -285,7 +287,7 @@ guint op_blocks_next(OpExplorer *explorer)
 
 void op_blocks_claim_data(OpExplorer *explorer, guint64 address, guint size)
 {
-	OpRange data = { address, address + size };
+	OpCodeRange data = { address, address + size };
 
 	if (explorer->is_settling)
 		return;

@@ -37,7 +37,7 @@ typedef struct {
 	guint8 has_run;
 	guint8 ends; /* OpEnds: its own, and once the guess is settled those that it leads to */
 	OpState state;
-} OpBlock;
+} OpBasicBlock;
 
 typedef struct {
 	guint64 to; /* the address of a block */
@@ -50,10 +50,10 @@ struct OpExplorer {
 	OpGuess guess;
 	OpFindings findings;
 	OpMarks marks;
-	GArray *blocks;   /* OpBlock; the first is unused */
+	GArray *blocks;   /* OpBasicBlock; the first is unused */
 	GArray *edges;    /* OpEdge */
 	GArray *queue;    /* guint64: the complements of blocks' addresses, so the lowest is last */
-	GArray *landings; /* OpBlock that wait, likewise, under complemented addresses */
+	GArray *landings; /* OpBasicBlock that wait, likewise, under complemented addresses */
 	GArray *dead_ends; /* guint64, ascending: return addresses of calls that do not return */
 	GArray *shunned;   /* likewise: targets of branches that are never taken with a frame */
 	GArray *doubtful_ends; /* guint64: those of them that only a likely tail call points to */
@@ -66,9 +66,9 @@ struct OpExplorer {
 	gboolean must_restart;
 	gboolean is_settling;
 	gboolean settles_weakly;
-	GArray *data;  /* OpRange: literals and tables among the code */
-	GArray *links; /* OpRange: while settling, jumps within functions, so that none begins in
-	                  (low, high] */
+	GArray *data;  /* OpCodeRange: literals and tables among the code */
+	GArray *links; /* OpCodeRange: while settling, jumps within functions, so that none begins
+	                  in (low, high] */
 	guint depth;   /* above 0, the only question is whether a callee can return */
 };
 
@@ -89,9 +89,9 @@ typedef struct {
 	guint mark; /* while settling: that of the last instruction if it still holds, else 0 */
 } OpRun;
 
-static inline OpBlock *op_block(const OpExplorer *explorer, guint number)
+static inline OpBasicBlock *op_block(const OpExplorer *explorer, guint number)
 {
-	return &g_array_index(explorer->blocks, OpBlock, number);
+	return &g_array_index(explorer->blocks, OpBasicBlock, number);
 }
 
 static inline const OpConvention *op_usual_convention(const OpExplorer *explorer)

@@ -6,7 +6,7 @@ gboolean op_calls_land_on_padding(OpExplorer *explorer, const OpRun *run, guint6
 	OpInsn insn;
 
 	return op_usual_convention(explorer)->sp_offset &&
-	       op_reader_decode(&explorer->survey->reader, landing, run->mode, &insn) &&
+	       op_read_insn(&explorer->survey->reader, landing, run->mode, &insn) &&
 	       insn.flags & OP_INSN_PADDING;
 }
 

@@ -161,7 +161,7 @@ static void take_table(OpExplorer *explorer, const OpRun *run, const OpInsn *ins
 	OpCases cases = op_cases(table);
 	guint64 target;
 
-	while (op_reader_next_case(&explorer->survey->reader, &cases, &target))
+	while (op_read_case(&explorer->survey->reader, &cases, &target))
 		op_blocks_jump(explorer, run, target, insn->target_mode, &run->state);
 	if (table->address - run->address <= MAX_INLINE_TABLE_DISTANCE)
 		op_blocks_claim_data(explorer, table->address, cases.end - table->address);

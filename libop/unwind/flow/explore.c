@@ -11,16 +11,16 @@ OpExplorer *op_explorer_new(OpSurvey *survey)
 	explorer->survey = survey;
 	explorer->machine = &survey->machine;
 	op_marks_init(&explorer->marks, survey->machine.arch->abi.code_align);
-	explorer->blocks = g_array_new(FALSE, FALSE, sizeof(OpBlock));
+	explorer->blocks = g_array_new(FALSE, FALSE, sizeof(OpBasicBlock));
 	explorer->edges = g_array_sized_new(FALSE, FALSE, sizeof(OpEdge), 1);
 	explorer->queue = g_array_new(FALSE, FALSE, sizeof(guint64));
-	explorer->landings = g_array_new(FALSE, FALSE, sizeof(OpBlock));
+	explorer->landings = g_array_new(FALSE, FALSE, sizeof(OpBasicBlock));
 	explorer->dead_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->doubtful_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->loose_ends = g_array_new(FALSE, FALSE, sizeof(guint64));
 	explorer->shunned = g_array_new(FALSE, FALSE, sizeof(guint64));
-	explorer->data = g_array_new(FALSE, FALSE, sizeof(OpRange));
-	explorer->links = g_array_new(FALSE, FALSE, sizeof(OpRange));
+	explorer->data = g_array_new(FALSE, FALSE, sizeof(OpCodeRange));
+	explorer->links = g_array_new(FALSE, FALSE, sizeof(OpCodeRange));
 	return explorer;
 }
 
@@ -88,7 +88,7 @@ static void check_callees(OpExplorer *explorer)
 {
 	for (guint number = 1; number < explorer->blocks->len && !explorer->must_restart;
 	     number++) {
-		const OpBlock *block = op_block(explorer, number);
+		const OpBasicBlock *block = op_block(explorer, number);
 		guint64 as_callee = block->address + block->mode % 2;
 
 		if (block->landing == number && !block->is_borne_out &&
@@ -207,8 +207,9 @@ static void find_functions(OpExplorer *explorer, GArray *heads)
 		if (!is_sorted)
 			op_sort_by_key(links);
 		is_sorted = TRUE;
-		for (; next < links->len && g_array_index(links, OpRange, next).low < head; next++)
-			covered = MAX(covered, g_array_index(links, OpRange, next).high);
+		for (; next < links->len && g_array_index(links, OpCodeRange, next).low < head;
+		     next++)
+			covered = MAX(covered, g_array_index(links, OpCodeRange, next).high);
 		if (covered < head)
 			op_survey_divide(explorer->survey, head, TRUE);
 	}
@@ -231,7 +232,7 @@ void op_explorer_settle(OpExplorer *explorer, gboolean is_weak)
 		op_run_block(explorer, block_at(explorer, g_array_index(order, guint64, i)));
 	explorer->is_settling = FALSE;
 	for (guint i = 0; i < explorer->data->len; i++) {
-		const OpRange *data = &g_array_index(explorer->data, OpRange, i);
+		const OpCodeRange *data = &g_array_index(explorer->data, OpCodeRange, i);
 
 		op_survey_settle_data(explorer->survey, data->low, data->high - data->low);
 	}

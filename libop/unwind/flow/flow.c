@@ -87,12 +87,13 @@ static void list_spans(OpSurvey *survey, Answer *answer)
 	}
 }
 
-static Answer analyse(const Flow *flow, OpTarget *target, guint64 address, OpRange section)
+static Answer analyse(const Flow *flow, OpTarget *target, guint64 address, OpCodeRange section)
 {
 	guint64 page = address & -(guint64)PAGE_SIZE_OF_RULES;
-	OpRange wanted = { MAX(page, section.low), MIN(page + PAGE_SIZE_OF_RULES, section.high) };
+	OpCodeRange wanted = { MAX(page, section.low),
+		               MIN(page + PAGE_SIZE_OF_RULES, section.high) };
 	OpSurvey survey;
-	OpRange done;
+	OpCodeRange done;
 	Answer answer;
 
 	op_survey_init(&survey, &flow->machine, target, flow->starts);
@@ -108,21 +109,22 @@ static Answer analyse(const Flow *flow, OpTarget *target, guint64 address, OpRan
 }
 
 /* x86's CFI is exact, so its functions need no analysis, and each bounds the code beside it. */
-static OpRange narrow_to_gap(const Flow *flow, OpTarget *target, guint64 address, OpRange section)
+static OpCodeRange narrow_to_gap(const Flow *flow, OpTarget *target, guint64 address,
+                                 OpCodeRange section)
 {
-	OpRange gap;
+	OpCodeRange gap;
 
 	if (!flow->machine.decoder->follows_end ||
 	    !op_eh_frame_gap(target, address, &gap.low, &gap.high))
 		return section;
-	return (OpRange){ MAX(gap.low, section.low), MIN(gap.high, section.high) };
+	return (OpCodeRange){ MAX(gap.low, section.low), MIN(gap.high, section.high) };
 }
 
 /* Returns NULL if no code lies in [start, end). The answer may begin after `start`. */
 static const Answer *find_answer(Flow *flow, OpTarget *target, guint64 start, guint64 end)
 {
 	Answer *answers = flow->answers;
-	OpRange section;
+	OpCodeRange section;
 
 	if (!flow->starts)
 		flow->starts = op_starts_new(target, flow->machine.decoder);

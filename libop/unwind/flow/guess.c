@@ -237,7 +237,7 @@ static guint likelier_mode(OpSweep *sweep, guint64 address)
 	OpInsn insn;
 
 	return op_sweep_mode_count(sweep) > 1 &&
-	       (!op_reader_decode(&sweep->survey->reader, address, 0, &insn) ||
+	       (!op_read_insn(&sweep->survey->reader, address, 0, &insn) ||
 	        insn.flags & OP_INSN_UNLIKELY);
 }
 
@@ -287,7 +287,7 @@ static gboolean grows_frame(OpSweep *sweep, guint64 address, guint mode)
 	const struct opw_abi *abi = &sweep->survey->machine.arch->abi;
 	OpInsn insn;
 
-	if (!op_reader_decode(&sweep->survey->reader, address, mode, &insn) ||
+	if (!op_read_insn(&sweep->survey->reader, address, mode, &insn) ||
 	    insn.flow != OP_FLOW_NEXT)
 		return FALSE;
 	for (const OpEffect *effect = insn.effects; effect < insn.effects + insn.effect_count;
@@ -327,7 +327,7 @@ gboolean op_guess_settle(OpSweep *sweep, guint64 address, OpStartKind kind)
 	if (kind == OP_START_MODE_0 || kind == OP_START_MODE_1)
 		return try_certain_function(sweep, address, kind);
 	for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
-		if (op_reader_decode(&sweep->survey->reader, address, mode, &insn) &&
+		if (op_read_insn(&sweep->survey->reader, address, mode, &insn) &&
 		    insn.flags & OP_INSN_BEGINS && try_certain_function(sweep, address, mode))
 			return TRUE;
 	}

@@ -3,7 +3,8 @@
 #define LONGEST_INSN 16
 #define MAX_TABLE_ENTRIES 4096
 
-void op_reader_init(OpReader *reader, OpTarget *target, const OpDecoder *decoder, gint64 budget)
+void op_insn_reader_init(OpInsnReader *reader, OpTarget *target, const OpDecoder *decoder,
+                         gint64 budget)
 {
 	reader->target = target;
 	reader->decoder = decoder;
@@ -13,7 +14,7 @@ void op_reader_init(OpReader *reader, OpTarget *target, const OpDecoder *decoder
 	reader->whole = 0;
 }
 
-static gboolean move_window(OpReader *reader, guint64 address)
+static gboolean move_window(OpInsnReader *reader, guint64 address)
 {
 	guint64 low, high;
 
@@ -26,7 +27,7 @@ static gboolean move_window(OpReader *reader, guint64 address)
 	return address - reader->window_address < op_bytes_left(&reader->window);
 }
 
-gboolean op_reader_decode(OpReader *reader, guint64 address, guint mode, OpInsn *insn)
+gboolean op_read_insn(OpInsnReader *reader, guint64 address, guint mode, OpInsn *insn)
 {
 	OpBytes code;
 
@@ -42,7 +43,7 @@ gboolean op_reader_decode(OpReader *reader, guint64 address, guint mode, OpInsn 
 	       insn->size - 1U < op_bytes_left(&code);
 }
 
-static guint64 case_target(const OpReader *reader, const OpCases *cases)
+static guint64 case_target(const OpInsnReader *reader, const OpCases *cases)
 {
 	const OpJumpTable *table = cases->table;
 	guint64 entry = cases->index;
@@ -59,7 +60,7 @@ static guint64 case_target(const OpReader *reader, const OpCases *cases)
 	       op_target_arch(reader->target)->abi.address_mask & ~reader->misalignment;
 }
 
-gboolean op_reader_next_case(OpReader *reader, OpCases *cases, guint64 *target)
+gboolean op_read_case(OpInsnReader *reader, OpCases *cases, guint64 *target)
 {
 	const OpJumpTable *table = cases->table;
 	guint64 end = cases->end + table->entry_size, low, high;

@@ -12,7 +12,7 @@ typedef struct {
 	gsize whole; /* any instruction that begins before this offset ends in the window */
 	OpBytes window;
 	guint8 window_bytes[1024];
-} OpReader;
+} OpInsnReader;
 
 /* Where the reading of a jump table stands. */
 typedef struct {
@@ -22,14 +22,15 @@ typedef struct {
 	guint64 limit; /* the lowest target after the table, which it cannot go beyond */
 } OpCases;
 
-void op_reader_init(OpReader *reader, OpTarget *target, const OpDecoder *decoder, gint64 budget);
+void op_insn_reader_init(OpInsnReader *reader, OpTarget *target, const OpDecoder *decoder,
+                         gint64 budget);
 
 /* Returns FALSE for what is no instruction, and once the budget is spent. */
-gboolean op_reader_decode(OpReader *reader, guint64 address, guint mode, OpInsn *insn);
+gboolean op_read_insn(OpInsnReader *reader, guint64 address, guint mode, OpInsn *insn);
 
 static inline OpCases op_cases(const OpJumpTable *table)
 {
 	return (OpCases){ table, 0, table->address, G_MAXUINT64 };
 }
 
-gboolean op_reader_next_case(OpReader *reader, OpCases *cases, guint64 *target);
+gboolean op_read_case(OpInsnReader *reader, OpCases *cases, guint64 *target);

@@ -149,7 +149,7 @@ static gboolean run_delay_slot(OpExplorer *explorer, OpRun *run, guint64 *next)
 	guint64 address = *next;
 	OpInsn slot;
 
-	if (!op_reader_decode(&explorer->survey->reader, address, run->mode, &slot) ||
+	if (!op_read_insn(&explorer->survey->reader, address, run->mode, &slot) ||
 	    (slot.flow != OP_FLOW_NEXT && slot.flow != OP_FLOW_TRAP)) {
 		op_blocks_contradict(explorer, run);
 		return FALSE;
@@ -256,7 +256,7 @@ static gboolean may_enter(OpExplorer *explorer, OpRun *run, guint64 *next_start,
 		*next_start = op_survey_next_start(survey, run->address + 1);
 	if (explorer->is_settling && !is_own)
 		return FALSE;
-	if (!op_reader_decode(&survey->reader, run->address, run->mode, insn) ||
+	if (!op_read_insn(&survey->reader, run->address, run->mode, insn) ||
 	    misreads(explorer, run, insn, settled, begins)) {
 		op_blocks_contradict(explorer, run);
 		return FALSE;
@@ -308,7 +308,7 @@ static gboolean run_straight(OpExplorer *explorer, OpRun *run, const OpInsn *ins
 
 void op_run_block(OpExplorer *explorer, guint number)
 {
-	const OpBlock *block = op_block(explorer, number);
+	const OpBasicBlock *block = op_block(explorer, number);
 	OpRun run = { number,      block->landing, block->landing == number, TRUE, block->address,
 		      block->mode, block->state };
 	gboolean flags_are_unset = number == 1 && !explorer->guess.is_certain &&

@@ -66,7 +66,7 @@ void op_settle_call(OpExplorer *explorer, const OpRun *run, const OpInsn *insn, 
 }
 
 /* A block that changes nothing has one rule, so only its last instruction needs to run again. */
-void op_settle_quiet_part(OpExplorer *explorer, OpRun *run, const OpBlock *block)
+void op_settle_quiet_part(OpExplorer *explorer, OpRun *run, const OpBasicBlock *block)
 {
 	guint step = explorer->machine->arch->abi.code_align;
 

@@ -26,4 +26,4 @@ void op_settle(OpExplorer *explorer, const OpRun *run, guint64 address, guint si
 void op_settle_here(OpExplorer *explorer, OpRun *run, guint size);
 void op_settle_call(OpExplorer *explorer, const OpRun *run, const OpInsn *insn, OpState *before);
 /* Moves the run on to the block's last instruction. */
-void op_settle_quiet_part(OpExplorer *explorer, OpRun *run, const OpBlock *block);
+void op_settle_quiet_part(OpExplorer *explorer, OpRun *run, const OpBasicBlock *block);

@@ -1,6 +1,6 @@
 #include "libop/unwind/flow/value.h"
 
-static void forget_all(OpState *state, OpThread thread)
+static void forget_all(OpState *state, OpThreadKind thread)
 {
 	*state = (OpState){ .thread = thread };
 	for (guint slot = 0; slot <= OP_SLOT_BASE; slot++)

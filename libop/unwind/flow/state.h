@@ -13,7 +13,7 @@ typedef enum {
 	OP_THREAD_CLONING, /* either the caller of clone or its child, on another stack */
 	OP_THREAD_UNSURE,  /* there is no telling whose frame this is */
 	OP_THREAD_ENTRY,
-} OpThread;
+} OpThreadKind;
 
 /* Beside the slots of a rule: APCS frames save the base itself. */
 #define OP_SLOT_BASE OPW_SLOTS
@@ -25,7 +25,7 @@ typedef struct {
 	OpValue anchor;                 /* that, or the base, if the aligned frame holds it */
 	OpValue anchor_address;
 	OpValue aligned_slots[OPW_SLOT_RETURN]; /* where that frame holds the frame registers */
-	guint8 thread;                          /* OpThread */
+	guint8 thread;                          /* OpThreadKind */
 } OpState;
 
 typedef struct {

@@ -50,7 +50,7 @@ void op_survey_init(OpSurvey *survey, const OpMachine *machine, OpTarget *target
 		.stoppers = g_array_new(FALSE, FALSE, sizeof(guint64)),
 		.returners = g_array_new(FALSE, FALSE, sizeof(guint64)),
 	};
-	op_reader_init(&survey->reader, target, machine->decoder, BUDGET);
+	op_insn_reader_init(&survey->reader, target, machine->decoder, BUDGET);
 	op_marks_init(&survey->settled, machine->arch->abi.code_align);
 	op_survey_mark(survey, &(struct opw_rule){ .kind = OPW_RULE_UNKNOWN });
 }

@@ -20,7 +20,7 @@ enum {
 typedef struct {
 	guint64 low;
 	guint64 high;
-} OpRange;
+} OpCodeRange;
 
 /* A jump, made with a frame, to places that the code does not tell. */
 typedef struct {
@@ -33,8 +33,8 @@ typedef struct {
 	OpMachine machine;
 	OpTarget *target;
 	const OpStarts *starts;
-	OpRange startless; /* of the last search: `high` is the first start from `low` on */
-	OpReader reader;
+	OpCodeRange startless; /* of the last search: `high` is the first start from `low` on */
+	OpInsnReader reader;
 
 	OpMarks settled;
 	GArray *rules;      /* struct opw_rule */
@@ -56,10 +56,10 @@ void op_survey_clear(OpSurvey *survey);
 /* op_starts_next(), which is asked about the same function again and again. */
 static inline guint64 op_survey_next_start(OpSurvey *survey, guint64 address)
 {
-	OpRange *known = &survey->startless;
+	OpCodeRange *known = &survey->startless;
 
 	if (address < known->low || address > known->high)
-		*known = (OpRange){ address, op_starts_next(survey->starts, address) };
+		*known = (OpCodeRange){ address, op_starts_next(survey->starts, address) };
 	return known->high;
 }
 

@@ -45,7 +45,7 @@ static guint padding_size(OpSweep *sweep, guint64 address)
 	OpInsn insn;
 
 	for (guint mode = 0; mode < op_sweep_mode_count(sweep); mode++) {
-		if (!op_reader_decode(&sweep->survey->reader, address, mode, &insn))
+		if (!op_read_insn(&sweep->survey->reader, address, mode, &insn))
 			continue;
 		if (insn.flags & OP_INSN_PADDING)
 			return insn.size;
@@ -75,7 +75,7 @@ static guint unexplained_size(OpSweep *sweep, guint64 address)
 	OpInsn insn;
 
 	if (*op_marks_at(&sweep->survey->settled, address) ||
-	    !op_reader_decode(&sweep->survey->reader, address, sweep->mode, &insn) ||
+	    !op_read_insn(&sweep->survey->reader, address, sweep->mode, &insn) ||
 	    (step > 1 && insn.flow != OP_FLOW_CALL))
 		return step;
 	return MIN(insn.size,
@@ -158,7 +158,7 @@ static guint64 sweep_up(OpSweep *sweep, guint64 address, guint64 section_end)
 	return MIN(padding, section_end);
 }
 
-OpRange op_sweep(OpSurvey *survey, OpRange wanted, OpRange section)
+OpCodeRange op_sweep(OpSurvey *survey, OpCodeRange wanted, OpCodeRange section)
 {
 	g_autoptr(OpExplorer) explorer = op_explorer_new(survey);
 	OpSweep sweep = { survey, explorer, survey->machine.decoder, .end = wanted.high,
@@ -179,5 +179,5 @@ OpRange op_sweep(OpSurvey *survey, OpRange wanted, OpRange section)
 	stop = sweep_up(&sweep, sweep.start, section.high);
 	if (survey->reader.budget <= 0)
 		return wanted;
-	return (OpRange){ MIN(sweep.start + OP_LEAD_IN, wanted.low), MAX(wanted.high, stop) };
+	return (OpCodeRange){ MIN(sweep.start + OP_LEAD_IN, wanted.low), MAX(wanted.high, stop) };
 }

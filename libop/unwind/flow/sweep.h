@@ -7,4 +7,4 @@
  * Settles what it can of `wanted`, which lies in `section`. Returns what it has covered: more, if a
  * function reaches beyond.
  */
-OpRange op_sweep(OpSurvey *survey, OpRange wanted, OpRange section);
+OpCodeRange op_sweep(OpSurvey *survey, OpCodeRange wanted, OpCodeRange section);

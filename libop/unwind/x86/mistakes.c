@@ -44,13 +44,13 @@ static gboolean is_mistaken(OpTarget *target, guint64 start, guint64 end)
 	gboolean is_contradicted = FALSE;
 	gint32 before, after, pushed;
 	guint span = 0;
-	OpReader reader;
+	OpInsnReader reader;
 	OpInsn insn;
 
-	op_reader_init(&reader, target, op_x86_decoder(target), MAX_FUNCTION);
+	op_insn_reader_init(&reader, target, op_x86_decoder(target), MAX_FUNCTION);
 	op_target_spans(target, &op_source_eh_frame, start, end, spans);
 	for (guint64 at = start; at < end; at += insn.size) {
-		if (!op_reader_decode(&reader, at, 0, &insn) || insn.flow == OP_FLOW_CALL ||
+		if (!op_read_insn(&reader, at, 0, &insn) || insn.flow == OP_FLOW_CALL ||
 		    insn.flow == OP_FLOW_SYSCALL)
 			return FALSE;
 		if (insn.flags & OP_INSN_PADDING || !find_depth(abi, spans, &span, at, &before))
