@@ -1,6 +1,7 @@
 
 # `make bench PARTS='pauses programs'` runs some of the parts.
-RUN_BENCH = OPWALK_BUILD='$(abs_builddir)' python3 -B $(abs_srcdir)/bench
+RUN_BENCH = OPWALK_BUILD='$(abs_builddir)' PYTHONPATH='$(abs_srcdir)/tests/support' \
+	python3 -B $(abs_srcdir)/bench
 .PHONY: bench bench-peers stress stress-daemon
 bench: all
 	$(RUN_BENCH)/run.py $(PARTS)

@@ -7,6 +7,7 @@ import pathlib
 import re
 
 from harness import PERF_DWARF, PERF_RECORD, WORKLOADS, Bench, Command
+from procfs import descriptor_facts
 from programs import GXX
 
 TIMER: Command = ["-e", "cpu-clock", "-c", "100000"]
@@ -35,21 +36,28 @@ def pauses(bench: Bench) -> None:
         bench.ratio(f"Time that a stack adds to a sample, {depth} frames", *added_by_stacks(bench, depth), "µs", 2, "perf -g")
 
 
-def cold_hook(bench: Bench) -> None:
-    """The kernel keeps BPF's run-time statistics for as long as the descriptor is open."""
+def time_in_hook(bench: Bench, *options: str) -> float:
+    """Microseconds for each sample of g++. BPF keeps statistics while the descriptor is open."""
     statistics = ctypes.CDLL("libbpf.so.1").bpf_enable_stats(0)
-    operf = bench.start(["operf", "sh", "-c", " ".join(map(str, GXX)) + "; echo done; read line"])
+    operf = bench.start(["operf", *options, "sh", "-c", " ".join(map(str, GXX)) + "; echo done; read line"])
     operf.stdout.readline()
-    infos = [path.read_text() for path in pathlib.Path(f"/proc/{operf.pid}/fdinfo").iterdir()]
+    facts = descriptor_facts(operf.pid)
     operf.communicate("\n")
     os.close(statistics)
-    perf_event_program = next(info for info in infos if re.search(r"^prog_type:\s*7$", info, re.MULTILINE))
-    total = int(re.search(r"run_time_ns:\s*(\d+)", perf_event_program)[1])
+    total = int(re.search(r"prog_type:\s*7\n.*?run_time_ns:\s*(\d+)", facts, re.DOTALL)[1])
+    return total / bench.health()["samples"] / 1000
+
+
+def cold_hook(bench: Bench) -> None:
+    shallow = {callers: time_in_hook(bench, f"--callgraph={callers}") for callers in (0, 1)}
+    whole = time_in_hook(bench)
     rows = [line.rsplit(" ", 1) for line in bench.run(["opreport", "--format=folded"]).output.splitlines()]
     count = sum(int(number) for _, number in rows)
     depth = round(sum(stack.count(";") * int(number) for stack, number in rows) / count)
-    bench.ratio(f"The hook's mean time over g++, {depth} frames on average", total / count / 1000,
-                added_by_stacks(bench, depth)[1], "µs", 1, "perf -g")
+    theirs = added_by_stacks(bench, depth)[1]
+    bench.ratio(f"The hook's mean time over g++, {depth} frames on average", whole, theirs, "µs", 1, "perf -g")
+    for callers, ours in shallow.items():
+        bench.ratio(f"The same with --callgraph={callers}", ours, theirs, "µs", peer="perf -g")
 
 
 def events(bench: Bench) -> None:

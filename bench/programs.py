@@ -4,11 +4,11 @@ from __future__ import annotations
 import collections
 import pathlib
 import re
-import subprocess
 import time
 
 from harness import (MB, PERF_DWARF, PERF_REPORT, SOURCE, WORKLOADS, Bench, Command, cpu_seconds,
                      size_of)
+from procfs import descriptor_facts, status_bytes
 
 GXX: Command = ["g++", "-std=c++17", "-O2", "-c", WORKLOADS / "large.cc", "-o", "large.o"]
 PROGRAMS: dict[str, Command] = {
@@ -53,7 +53,8 @@ def beside_perf(bench: Bench) -> None:
         sizes["perf"] += size_of(bench.dir / "perf.data")
         snapshots = bench.run(["operf", "--capture=snapshot", *command])
         snapshot_report = bench.run(["opreport", "-c"])
-        ours, theirs = bench.run(["operf", *command]), bench.run([*PERF_AT_1KHZ, *command])
+        ours, theirs = bench.best(["operf", *command], [*PERF_AT_1KHZ, *command], rounds=3,
+                                  key=lambda cost: cost.own_cpu)
         sizes["opwalk"] += size_of(bench.dir / "oprofile_data/samples/current")
         report, perf_report = bench.best(["opreport", "-c"], PERF_REPORT, rounds=3)
         show_completeness(bench, name, complete(bench.health()), 99.5, f"{perf_completeness(bench):.1f} % perf")
@@ -76,15 +77,6 @@ def completeness(bench: Bench) -> None:
             totals += counts
             show_completeness(bench, f"{capture}, {name}", counts, 99.5)
         show_completeness(bench, f"{capture}, overall", totals, 99.9)
-
-
-def status_bytes(pid: int, field: str) -> int:
-    return 1024 * int(re.search(rf"{field}:\s*(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())[1])
-
-
-def descriptor_facts(pid: int) -> str:
-    """Descriptors come and go meanwhile, which cat only complains of."""
-    return subprocess.run(f"cat /proc/{pid}/fdinfo/*", shell=True, capture_output=True, text=True, check=False).stdout
 
 
 def memory_of(pid: int) -> int:

@@ -13,7 +13,8 @@ import time
 
 import harness
 from harness import MB, SOURCE, Bench
-from programs import descriptor_facts, memory_of, status_bytes
+from procfs import bpf_programs_of, status_bytes
+from programs import memory_of
 
 KILLS = int(os.environ.get("STRESS_KILLS", 200))
 CHURN_SECONDS = int(os.environ.get("STRESS_SECONDS", 600))
@@ -30,10 +31,6 @@ def stored(bench: Bench) -> int:
         if "No sample found" not in str(error):
             raise
         return 0
-
-
-def bpf_programs_of(pid: int) -> set[str]:
-    return set(re.findall(r"^prog_id:\s*(\d+)", descriptor_facts(pid), re.MULTILINE))
 
 
 def kills(bench: Bench) -> None:

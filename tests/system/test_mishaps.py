@@ -2,22 +2,15 @@
 import fcntl
 import os
 import pty
-import re
 import shutil
 import signal
-import subprocess
 import termios
 import time
 
 import opwalk
 import recording
+from procfs import bpf_programs_of
 from recording import samples
-
-
-def bpf_programs_of(pid):
-    """Descriptors come and go meanwhile, which cat only complains of."""
-    infos = subprocess.run(f"cat /proc/{pid}/fdinfo/*", shell=True, capture_output=True, text=True, check=False).stdout
-    return set(re.findall(r"^prog_id:\s*(\d+)", infos, re.MULTILINE))
 
 
 class Endings(recording.DaemonCase):

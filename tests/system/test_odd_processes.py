@@ -1,16 +1,11 @@
 """What a recorder must outlast: hoarded files, endless mappings, reused ids and inodes."""
 import json
-import pathlib
-import re
 import time
 
 import opwalk
 import recording
+from procfs import status_bytes
 from recording import samples
-
-
-def heap_kilobytes(pid):
-    return int(re.search(r"RssAnon:\s*(\d+)", pathlib.Path(f"/proc/{pid}/status").read_text())[1])
 
 
 class Odd(recording.DaemonCase):
@@ -31,10 +26,10 @@ class Odd(recording.DaemonCase):
         target = self.start_waiting(self.program, "regions", 200000)
         operf = self.start_operf("--pid", target.pid)
         time.sleep(0.2)
-        before = heap_kilobytes(operf.pid)
+        before = status_bytes(operf.pid, "RssAnon")
         print(file=target.stdin, flush=True)
         target.stdout.readline()
-        recording.wait_until(lambda: heap_kilobytes(operf.pid) - before < 5000, 5)
+        recording.wait_until(lambda: status_bytes(operf.pid, "RssAnon") - before < 5 << 20, 5)
         self.release(target)
         self.assertEqual(operf.wait(30), 0)
         self.assert_about(samples(self.folded(), "main", "work"), 100)

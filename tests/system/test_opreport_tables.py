@@ -240,7 +240,7 @@ class Consumers(made_up.Case):
 
     def test_gprof2dot(self):
         if not shutil.which("gprof2dot"):
-            self.skipTest("gprof2dot is not installed, and Debian does not package it")
+            self.skipTest("gprof2dot is not installed; conda-forge packages it, and Debian does not")
         demo().save(self)
         graph = self.run_tool("gprof2dot", "-f", "oprofile", input=self.report("-cgf")).stdout
         self.assertRegex(graph, r'heavy" -> "[^"]*spin" \[.*label="60.00%')
