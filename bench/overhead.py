@@ -6,7 +6,7 @@ import os
 import pathlib
 import re
 
-from harness import PERF_DWARF, PERF_RECORD, WORKLOADS, Bench, Command
+from harness import PERF_DWARF, PERF_RECORD, SOURCE, WORKLOADS, Bench, Command
 from procfs import descriptor_facts
 from programs import GXX
 
@@ -58,6 +58,18 @@ def cold_hook(bench: Bench) -> None:
     bench.ratio(f"The hook's mean time over g++, {depth} frames on average", whole, theirs, "µs", 1, "perf -g")
     for callers, ours in shallow.items():
         bench.ratio(f"The same with --callgraph={callers}", ours, theirs, "µs", peer="perf -g")
+
+
+def short_lives(bench: Bench) -> None:
+    """The recorder's wake-ups end these processes' turns on a CPU, which favours them."""
+    program = bench.compile(SOURCE / "tests/programs/lives.c", "lives", "-pthread")
+    spinner = bench.start(["sh", "-c", "while :; do :; done"])
+    for kind, work in (("forks", 300), ("execs", 0)):
+        milliseconds = int(bench.run(["operf", "-F", 1000, program, kind, 10000, work]).output) / 1000
+        bench.at_most(f"Samples for each period of 10,000 {kind}, beside a spinner",
+                      bench.health()["samples"] / milliseconds, "", 1.1)
+    spinner.kill()
+    spinner.communicate()
 
 
 def events(bench: Bench) -> None:

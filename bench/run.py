@@ -10,6 +10,7 @@ import startup
 PARTS = {
     "pauses": overhead.pauses,
     "cold-hook": overhead.cold_hook,
+    "short-lives": overhead.short_lives,
     "events": overhead.events,
     "programs": programs.beside_perf,
     "completeness": programs.completeness,

@@ -157,5 +157,9 @@ guint64 op_recorder_drain(OpRecorder *recorder)
 	op_capture_drain(recorder->capture, now, take_record, recorder);
 	if (recorder->is_in_doubt)
 		op_recorder_rescan(recorder);
+	/* A new program must be opened before it is deleted, while a known one can wait. */
+	if (recorder->capture_setup.hook)
+		op_hook_set_patient(recorder->capture_setup.hook,
+		                    op_files_are_settled(recorder->files, now));
 	return now;
 }

@@ -18,6 +18,7 @@
 #define MAX_IDLE_FILES 256
 /* A process decides how long its list of mappings is, and how often it would be read. */
 #define MAX_LISTING_TIME (OP_SECOND / 20)
+#define SETTLING_TIME (OP_SECOND / 2)
 
 typedef struct {
 	guint64 device;
@@ -31,6 +32,7 @@ typedef struct {
 struct OpFiles {
 	GHashTable *open;     /* of File */
 	guint64 listing_time; /* since the last sweep */
+	guint64 latest_new;   /* when a file was last mapped that was not open */
 };
 
 static guint hash_file(const void *file)
@@ -303,7 +305,13 @@ OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint
 	                         : op_image_new(g_steal_fd(&fd), path, NULL);
 
 	wanted.status = search.status;
+	files->latest_new = op_clock(CLOCK_MONOTONIC);
 	return image ? remember(files, &wanted, image) : unreadable(map, path);
+}
+
+gboolean op_files_are_settled(const OpFiles *files, guint64 now)
+{
+	return now > files->latest_new + SETTLING_TIME;
 }
 
 /* Holding it would hold its room on the disk. The kernel's own code was never a file. */

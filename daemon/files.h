@@ -13,5 +13,8 @@ void op_files_free(OpFiles *files);
 OpCode *op_files_open(OpFiles *files, guint32 tid, const OpMapRecord *map, guint64 time,
                       gboolean has_many);
 
+/* Whether no file has had to be opened for a while, so that the next programs are likely known. */
+gboolean op_files_are_settled(const OpFiles *files, guint64 now);
+
 /* Closes files that no process has used for a while, and bounds the memory of unwinders. */
 void op_files_sweep(OpFiles *files);

@@ -296,6 +296,11 @@ void op_hook_enable(OpHook *hook, gboolean enable)
 	hook->object->bss->is_tracing = enable;
 }
 
+void op_hook_set_patient(OpHook *hook, gboolean is_patient)
+{
+	hook->object->bss->is_patient = is_patient;
+}
+
 void op_hook_harvest(OpHook *hook, OpTally *tally)
 {
 	for (guint event = 0; event < hook->event_count; event++) {

@@ -49,6 +49,9 @@ int op_hook_attach(OpHook *hook, int fd, guint index, OpEventSource source, GErr
 /* Switches its programs on tracepoints and calls, which no event's state holds back. */
 void op_hook_enable(OpHook *hook, gboolean enable);
 
+/* A patient hook wakes the daemon less often on a CPU that keeps missing. */
+void op_hook_set_patient(OpHook *hook, gboolean is_patient);
+
 /* Adds what the hook has counted since the last call. */
 void op_hook_harvest(OpHook *hook, OpTally *tally);
 

@@ -69,6 +69,7 @@ const volatile struct opw_settings settings;
 struct opw_arch arches[2]; /* the kernel's, and that of its 32-bit programs */
 u64 periods[OPW_MAX_EVENTS];
 bool is_tracing;
+bool is_patient;
 u16 hints[1 << OPW_HINT_BITS]; /* indexes in `spaces` */
 
 #define MAP(name, kind, key_bytes, value_bytes, flags)                                             \

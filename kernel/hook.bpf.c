@@ -9,6 +9,7 @@
 #define TASK_WAKE_PRICE 8
 #define TASK_CREDIT 64
 #define CPU_WAKE_PRICE 4
+#define PATIENT_WAKE_PRICE 16
 #define CPU_CREDIT 128
 
 char hook_license[] SEC("license") = "GPL";
@@ -188,7 +189,7 @@ OPW_INLINE bool may_wake_daemon(struct scratch *scratch, struct task *task)
 	if (task->debt >= TASK_CREDIT || scratch->debt >= CPU_CREDIT)
 		return false;
 	task->debt += TASK_WAKE_PRICE;
-	scratch->debt += CPU_WAKE_PRICE;
+	scratch->debt += is_patient ? PATIENT_WAKE_PRICE : CPU_WAKE_PRICE;
 	return true;
 }
 
