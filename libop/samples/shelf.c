@@ -1,11 +1,10 @@
 #include "libop/samples/shelf.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
-
-#include "libop/samples/files.h"
 
 #define MAX_BYTES (G_GUINT64_CONSTANT(2) << 30)
 #define MIN_FREE_BYTES (16 << 20)
@@ -13,9 +12,8 @@
 #define DISK_SHARE 10 /* a shelf takes at most a tenth of its disk, and leaves a tenth free */
 
 typedef struct {
-	const char *name;
-	guint64 size;
-	gint64 last_used;
+	guint32 size;      /* no shelf holds more than this can */
+	guint32 last_used; /* in seconds */
 } Copy;
 
 /* GNU ld leaves the build id as it was when a function gets another name of the same length. */
@@ -46,31 +44,53 @@ static int compare_use(const void *a, const void *b)
 	return (first->last_used > second->last_used) - (first->last_used < second->last_used);
 }
 
+/* Returns the name of the next copy, or NULL after the last. */
+static const char *read_copy(DIR *listing, Copy *copy)
+{
+	struct stat status;
+
+	for (const struct dirent *entry; (entry = readdir(listing));) {
+		if (fstatat(dirfd(listing), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+		    S_ISREG(status.st_mode)) {
+			*copy = (Copy){ CLAMP(status.st_size, MIN_COPY_BYTES, G_MAXUINT32),
+				        status.st_mtime };
+			return entry->d_name;
+		}
+	}
+	return NULL;
+}
+
+/* Sets `used`, and returns the latest use among the oldest copies that must go to meet `limit`. */
+static guint32 measure(OpShelf *shelf, DIR *listing, guint64 limit)
+{
+	g_autoptr(GArray) copies = g_array_new(FALSE, FALSE, sizeof(Copy));
+	Copy copy = { 0 };
+
+	for (shelf->used = 0; read_copy(listing, &copy); shelf->used += copy.size)
+		g_array_append_val(copies, copy);
+	shelf->measured = TRUE;
+	g_array_sort(copies, compare_use);
+	for (guint64 left = shelf->used, i = 0; left > limit; left -= copy.size)
+		copy = g_array_index(copies, Copy, i++);
+	return copy.last_used;
+}
+
+/* Reads the directory twice, since the names on a full shelf would take megabytes. */
 static void shrink_to(OpShelf *shelf, guint64 limit)
 {
-	g_autoptr(GPtrArray) names = op_files_list(shelf->fd, "");
-	g_autoptr(GArray) copies = g_array_new(FALSE, FALSE, sizeof(Copy));
+	DIR *listing = fdopendir(openat(shelf->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+	Copy copy;
 
-	shelf->used = 0;
-	shelf->measured = TRUE;
-	for (guint i = 0; names && i < names->len; i++) {
-		struct stat status;
+	if (!listing)
+		return;
+	guint32 latest = measure(shelf, listing, limit);
 
-		if (fstatat(shelf->fd, names->pdata[i], &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-		    !S_ISREG(status.st_mode))
-			continue;
-		Copy copy = { names->pdata[i], MAX(status.st_size, MIN_COPY_BYTES),
-			      status.st_mtime };
-		g_array_append_val(copies, copy);
-		shelf->used += copy.size;
+	rewinddir(listing);
+	for (const char *name; shelf->used > limit && (name = read_copy(listing, &copy));) {
+		if (copy.last_used <= latest && unlinkat(shelf->fd, name, 0) == 0)
+			shelf->used -= MIN(copy.size, shelf->used);
 	}
-	g_array_sort(copies, compare_use);
-	for (guint i = 0; i < copies->len && shelf->used > limit; i++) {
-		const Copy *copy = &g_array_index(copies, Copy, i);
-
-		if (unlinkat(shelf->fd, copy->name, 0) == 0)
-			shelf->used -= copy->size;
-	}
+	closedir(listing);
 }
 
 gboolean op_shelf_make_room(OpShelf *shelf, guint64 size)

@@ -213,6 +213,34 @@ static void a_full_shelf_drops_what_was_unused_longest(void **state)
 	assert_true(op_shelf_touch(&shelf, "new", &(struct stat){ .st_size = 1 }));
 }
 
+static void a_shelf_drops_many_copies_in_the_order_of_their_use(void **state)
+{
+	const guint count = 1000;
+	g_auto(OpFd) directory = open(*state, O_RDONLY | O_DIRECTORY);
+	OpShelf shelf = { directory };
+	guint kept = 0;
+	char name[16];
+
+	for (guint i = 0; i < count; i++) {
+		struct timespec used = { i * 7 % count };
+
+		g_snprintf(name, sizeof(name), "%u", (guint)used.tv_sec);
+		g_auto(OpFd) hollow = openat(directory, name, O_WRONLY | O_CREAT, 0600);
+		assert_int_equal(ftruncate(hollow, 4 << 20), 0);
+		futimens(hollow, (struct timespec[2]){ used, used });
+	}
+	assert_true(op_shelf_make_room(&shelf, 4 << 20));
+	for (guint used = 0; used < count; used++) {
+		g_snprintf(name, sizeof(name), "%u", used);
+		gboolean is_kept = faccessat(directory, name, F_OK, 0) == 0;
+
+		assert_true(is_kept || !kept);
+		kept += is_kept;
+	}
+	assert_in_range(kept, 1, 511);
+	assert_int_equal(shelf.used, (guint64)(kept + 1) << 22);
+}
+
 static int use_own_cache(void **state)
 {
 	return scratch_make(state) == 0 && g_setenv("XDG_CACHE_HOME", *state, TRUE) &&
@@ -232,6 +260,7 @@ int main(void)
 		scratch_test(system_files_go_to_the_cache_and_others_to_the_session),
 		scratch_test(sudo_gives_the_invoker_only_what_they_could_read),
 		scratch_test(a_full_shelf_drops_what_was_unused_longest),
+		scratch_test(a_shelf_drops_many_copies_in_the_order_of_their_use),
 	};
 
 	return cmocka_run_group_tests(tests, use_own_cache, scratch_remove);
