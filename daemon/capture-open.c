@@ -199,8 +199,7 @@ gboolean op_capture_open_events(OpCapture *capture, GError **error)
 	for (guint i = 0; i < capture->setup.events->len; i++) {
 		const OpEvent *event = op_capture_event(capture, i);
 
-		/* No child can inherit a uprobe: the kernel would look for its path in the child.
-		 */
+		/* No child can inherit a uprobe: the kernel would seek its path there. */
 		capture->samplers[i] =
 			(OpSampler){ op_attr_sampler(event, capture->setup.content,
 			                             op_rings_sample_bytes(capture->rings)),

@@ -28,8 +28,7 @@ typedef struct {
 	OpFd link;
 	Roles roles;
 	const OpSampler *sampler;
-	gboolean is_one_of_many; /* one task's, on one CPU: enabled all the time, running only there
-	                          */
+	gboolean is_one_of_many; /* one task's, on one CPU: always enabled, runs only there */
 	Reading harvested;
 } Opened;
 

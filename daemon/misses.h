@@ -12,6 +12,5 @@ void op_misses_free(OpMisses *misses);
 /* Takes each of the hook's records. Returns whether its sample goes on in the next one. */
 gboolean op_misses_hold(OpMisses *misses, const OpRecord *record);
 
-/* For the last record of a miss. The memory lasts as long as the record, and until the next call.
- */
+/* For the last record of a miss. The memory lasts while the record does, until the next call. */
 OpMemory op_misses_open(OpMisses *misses, const OpRecord *record, struct opw_cursor *cursor);

@@ -18,8 +18,7 @@
 #define TICKS_IN_A_BLOCK 3
 /* After a block with fewer samples the machine is idle, and the next one takes a single tick. */
 #define QUIET_SAMPLES 16
-/* The hook sends whole stacks until the daemon has answered a miss, so it must not wait its turn.
- */
+/* The hook sends whole stacks until a miss is answered, so the daemon must not wait its turn. */
 #define NICENESS (-10)
 #define SLICE_NANOSECONDS 200000
 
@@ -63,8 +62,7 @@ static void watch_rings(OpRecorder *recorder)
 		return;
 	recorder->ring_source =
 		g_unix_fd_add(op_capture_fd(recorder->capture), G_IO_IN, on_ring, recorder);
-	/* Else GLib takes the descriptor out and puts it back each time, and wakes itself for both.
-	 */
+	/* Else GLib removes the descriptor and adds it again each time, and wakes for both. */
 	g_source_set_can_recurse(g_main_context_find_source_by_id(NULL, recorder->ring_source),
 	                         TRUE);
 }

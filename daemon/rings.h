@@ -22,11 +22,9 @@ typedef struct {
 } OpRingSizes;
 
 typedef struct {
-	/* The attributes of the event with this id; with id 0, those of records other than samples.
-	 */
+	/* The attributes of the event with this id, or with 0, of records that are no samples. */
 	const struct perf_event_attr *(*attributes)(void *data, guint64 id);
-	/* An OP_RECORD_LOST from an OP_RING_TASKS comes right after the last record before the gap.
-	 */
+	/* An OP_RING_TASKS gives OP_RECORD_LOST right after the last record before the gap. */
 	void (*record)(void *data, const OpRecord *record, OpRingKind ring);
 	void *data;
 } OpRingReader;

@@ -99,8 +99,7 @@ OPW_INLINE u64 *record_word(struct scratch *scratch, u64 index)
 	OPW_OPAQUE(index);
 	if (index >= OPW_MAX_KERNEL_FRAMES + OPW_MAX_CALLERS + 2)
 		return NULL;
-	/* Else the address is worked out before the check, which the verifier of 6.1 cannot follow.
-	 */
+	/* Else the address is worked out before the check, which 6.1's verifier cannot follow. */
 	OPW_OPAQUE(index);
 	return &scratch->record.words[index];
 }

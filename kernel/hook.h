@@ -86,8 +86,7 @@ struct opw_sample {
 	u32 stamp;
 	u64 owner;
 	u64 period;
-	u64 task; /* pid << 32 | tid in the initial namespace, which a task keeps once it is reaped
-	           */
+	u64 task; /* pid << 32 | tid in the initial namespace, which a reaped task keeps */
 	u16 kernel_count;
 	u16 user_count;
 	u8 event;

@@ -35,8 +35,7 @@ OPW_INLINE const struct opw_rule *opw_table_find(const struct opw_table *table, 
 	/* The rows are seldom in a cache, and this way all of them are fetched at once. */
 	for (u32 i = 1; i < 16; i += 2)
 		(void)*(const volatile u32 *)&table->words[(first + count * i / 16) & word_mask];
-	/* Without a branch on the rows, which neither a processor nor the verifier could predict.
-	 */
+	/* No branch on the rows, which neither a processor nor the verifier could predict. */
 	for (int i = 0; i < OPW_ROW_COUNT_BITS && count > 1; i++) {
 		u32 half = count / 2;
 		u32 is_past =

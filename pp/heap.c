@@ -11,8 +11,7 @@
 /* The heap up to its first large page, which is set aside untouched. */
 static void *volatile skipped;
 
-/* A fixed threshold keeps a long report's growing arrays out of the heap, where they leave holes.
- */
+/* A fixed threshold keeps a report's growing arrays out of the heap, where they leave holes. */
 void op_heap_prepare(void)
 {
 	mallopt(M_MMAP_THRESHOLD, LARGE_PAGE);

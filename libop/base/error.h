@@ -1,5 +1,4 @@
-/* Errors carry one sentence that names the object, the cause and, where there is one, the remedy.
- */
+/* Errors carry one sentence that names the object, the cause and any remedy. */
 #pragma once
 
 #include <glib.h>

@@ -35,8 +35,7 @@ OpPerfAnswer op_perf_try(const struct perf_event_attr *wanted)
 {
 	struct perf_event_attr attr = *wanted;
 
-	/* On a CPU first: the first event on a task makes the kernel wait for an RCU grace period.
-	 */
+	/* On a CPU first: a task's first event makes the kernel wait for an RCU grace period. */
 	attr.disabled = 1;
 	g_auto(OpFd) fd = op_perf_open(&attr, -1, sched_getcpu(), 0);
 	if (fd < 0 && is_denial(errno))

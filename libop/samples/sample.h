@@ -36,8 +36,7 @@ typedef struct {
 typedef enum {
 	OP_UNIT_EVENTS,
 	OP_UNIT_NANOSECONDS,       /* of CPU time */
-	OP_UNIT_WAIT_MICROSECONDS, /* reports show the sum of the periods, not a number of samples
-	                            */
+	OP_UNIT_WAIT_MICROSECONDS, /* reports sum the periods instead of counting samples */
 } OpUnit;
 
 typedef struct {

@@ -369,8 +369,7 @@ gboolean op_writer_flush(OpWriter *writer, gboolean sync, GError **error)
 		empty_catalog(writer);
 	} else {
 		writer->tally.lost[OP_LOSS_DISK_FULL] += writer->columns.counted;
-		/* A JIT's names may be given only once, so they wait for room unless they pile up.
-		 */
+		/* A JIT may give names only once, so they wait for room unless they pile up. */
 		if (catalog_size(writer) >= FULL_LIST_BYTES / 2) {
 			empty_catalog(writer);
 			op_table_empty(&writer->names_in_file);

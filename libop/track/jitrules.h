@@ -4,8 +4,7 @@
 #include "libop/track/jitlog.h"
 #include "libop/track/process.h"
 
-/* Whether the process is a runtime that is known to keep a frame record in all that it generates.
- */
+/* Whether the process is a runtime known to keep a frame record in all that it generates. */
 gboolean op_jit_keeps_records(const OpProcess *process);
 
 /*

@@ -133,8 +133,7 @@ guint op_tracker_place_kernel_frames(OpTracker *tracker, const OpSample *sample,
 			stops_short = placed->has_callers;
 		}
 	}
-	/* Else the last one found would seem called by the user's function, or to begin a thread.
-	 */
+	/* Else the last one would seem called by the user's function, or to begin a thread. */
 	if (stops_short &&
 	    (stack->user_count || (tracker->setup.is_live && stack->end == OPW_END_KERNEL_THREAD)))
 		tracker->frames[sound++] =

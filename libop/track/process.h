@@ -9,8 +9,7 @@ typedef struct OpJit OpJit;
 /* One program in one process: an exec begins another. */
 typedef struct {
 	guint32 pid;
-	guint64 known_since; /* it was read from /proc then, and earlier samples may not fit; or 0
-	                      */
+	guint64 known_since; /* read from /proc then, so earlier samples may not fit; or 0 */
 	guint64 exit_time;   /* of the main thread, or 0 */
 	gboolean is_fresh;   /* it may still be inside the exec that began it */
 	GHashTable *tasks;   /* OpTask by tid */

@@ -116,8 +116,7 @@ static OpRecordKind read_map(OpBytes *bytes, guint type, guint misc,
 	map->end = map->start + op_bytes_uint(bytes, 8);
 	map->offset = op_bytes_uint(bytes, 8);
 	if (type == PERF_RECORD_MMAP2) {
-		/* The kernel leaves this flag on for all events once one has asked for build ids.
-		 */
+		/* The kernel sets this flag for all events once one has asked for build ids. */
 		read_file_identity(bytes,
 		                   misc & PERF_RECORD_MISC_MMAP_BUILD_ID &&
 		                           (attr->build_id || record->in_kernel),

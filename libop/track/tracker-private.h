@@ -1,5 +1,4 @@
-/* Shared by the tracker's parts: unwind.c makes stacks, tracker.c and kernel-frames.c store them.
- */
+/* For the tracker's parts: unwind.c makes stacks, tracker.c and kernel-frames.c store them. */
 #pragma once
 
 #include "libop/track/tracker.h"

@@ -25,8 +25,7 @@ typedef struct {
 	OpWriter *writer;
 	OpKernel *kernel;
 	guint callers;            /* at most OPW_MAX_CALLERS */
-	gboolean is_depth_chosen; /* by the user: then kernel frames count, and the cut is no fault
-	                           */
+	gboolean is_depth_chosen; /* by the user: kernel frames count, and a cut is no fault */
 	guint64 time_offset;      /* from the records' clock to the epoch */
 	gboolean is_live;         /* the files in which JITs name their code may be read */
 	guint32 tracepoints;      /* a bit for each event that is one */

@@ -24,8 +24,7 @@ struct opw_rule op_generated_caller_rule(const struct opw_arch *arch)
 	};
 }
 
-/* V8's baseline code has a call build its frame, so a call ahead does not mean that there is one.
- */
+/* V8's baseline code has a call build its frame, so a call ahead does not prove a frame. */
 static gboolean precedes_frame(const struct opw_arch *arch, OpBytes code, gsize offset)
 {
 	guint32 frame = 1U << arch->abi.sp | 1U << arch->abi.frame_regs[0];

@@ -73,8 +73,7 @@ static guint search(const OpSpace *space, guint64 address)
 	return low;
 }
 
-/* Splits the mapping that straddles `address`, and returns the index of the first one from there.
- */
+/* Splits the mapping that straddles `address`. Returns the index of the first from there. */
 static guint split(OpSpace *space, guint64 address)
 {
 	guint index = search(space, address);

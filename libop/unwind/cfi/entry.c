@@ -94,8 +94,7 @@ gboolean op_cfi_parse_fde(const struct opw_arch *arch, const OpCie *cie, OpBytes
 
 	if (cie->has_augmentation_data)
 		op_bytes_take(&body, op_bytes_uleb(&body));
-	/* The mask drops Thumb's bit. A start that stays odd is that of MIPS16 or microMIPS code.
-	 */
+	/* The mask drops Thumb's bit. A start that stays odd is MIPS16 or microMIPS code. */
 	start &= arch->abi.code_mask | ~(guint64)1;
 	*fde = (OpFde){ cie, start, start + size, body };
 	return !body.overrun && fde->end > start && start % arch->abi.code_align == 0;

@@ -132,8 +132,7 @@ static void set_frame_slots(const struct opw_abi *abi, const OpCfiRow *row, stru
 		if (!(row->changed & bit))
 			continue;
 		if (offset_from_cfa(row, column, &offset)) {
-			/* x86 compilers do not say that a pop restores; snapshots begin above it.
-			 */
+			/* x86 CFI omits that a pop restores; snapshots begin above it. */
 			if ((abi->link == OPW_NO_REG && row->were_live & bit &&
 			     is_below_stack_pointer(abi, row, column)) ||
 			    (!from_reg && set_slot(rule, slot, offset)))
@@ -195,8 +194,7 @@ gboolean op_cfi_rule(const struct opw_arch *arch, const OpCie *cie, const OpCfiR
 		return FALSE;
 	if (has_cfa && frame_rule(arch, cie, row, rule))
 		return TRUE;
-	/* On x86, such rows are mostly mistakes in hand-written CFI, and the code itself can tell.
-	 */
+	/* On x86, such rows are mostly mistakes in hand-written CFI, and the code can tell. */
 	*rule = (struct opw_rule){ .kind = OPW_RULE_UNSUPPORTED };
 	return arch->abi.link != OPW_NO_REG;
 }

@@ -12,8 +12,7 @@
 #define MAX_CIES 64
 #define BLOCK_ENTRIES 512
 #define BLOCK_SIZE (BLOCK_ENTRIES * sizeof(gint32[2]))
-/* Forged FDEs may all share one long program. A request reads this much, plus some for each byte.
- */
+/* Forged FDEs may all share one long program. A request reads this much, plus some per byte. */
 #define BUDGET (4 * MAX_FDE)
 #define BUDGET_PER_BYTE 32
 

@@ -131,8 +131,7 @@ struct OpDecoder {
 	                   OpInsn *insn);
 	/* Optional: appends addresses (guint64) at which the image's tables say functions begin. */
 	void (*list_starts)(OpTarget *target, GArray *starts);
-	/* Optional, where instructions have any length: whether code here follows a function's end.
-	 */
+	/* Optional, where instructions have any length: whether a function ends just before. */
 	gboolean (*follows_end)(OpTarget *target, guint64 address);
 	/* Optional: if the callee is seen to return, gives all the registers that it can change. */
 	gboolean (*summarize)(OpTarget *target, guint64 callee, guint32 *changed);
@@ -163,6 +162,5 @@ struct OpDecoder {
 /* The `clobbers` of a rule that follows only the stack pointer and the frame registers. */
 guint32 op_untracked_regs(const struct opw_arch *arch);
 
-/* The analysis, with the decoder of the image's backend. It leaves gaps where it reached no code.
- */
+/* The analysis, with the decoder of the image's backend. Code that it did not reach is a gap. */
 extern const OpRuleSource op_source_flow;

@@ -218,8 +218,7 @@ OpApplied op_state_apply(OpState *state, const OpMachine *machine, const OpInsn 
 void op_state_call(OpState *state, const OpMachine *machine, guint32 clobbers)
 {
 	const struct opw_abi *abi = &machine->arch->abi;
-	/* Short of registers, GCC for i386 takes the stack pointer back from any that is at hand.
-	 */
+	/* Short of registers, GCC for i386 takes the stack pointer back from any at hand. */
 	gboolean keeps_copies =
 		tag_of(state->regs[abi->sp]) == TAG_ALIGNED || machine->arch->reg_count <= 8;
 

@@ -37,8 +37,7 @@ typedef enum {
 	OP_APPLIED_QUIETLY, /* changed nothing that the rule depends on */
 	OP_APPLIED,
 	OP_APPLIED_SAVE,       /* stored the return address in the frame */
-	OP_APPLIED_STALE_SAVE, /* stored the link register as a call left it, which no function does
-	                        */
+	OP_APPLIED_STALE_SAVE, /* stored the link register as a call left it: no function does */
 	OP_APPLIED_OVERRUN,    /* popped more than the function pushed */
 } OpApplied;
 

@@ -1,5 +1,4 @@
-/* Go's table of functions (.gopclntab), in the formats of Go 1.18 and later. It stays in the file.
- */
+/* Go's table of functions (.gopclntab), from Go 1.18 on. It stays in the file. */
 #pragma once
 
 #include "libop/unwind/source.h"

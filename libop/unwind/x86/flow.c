@@ -3,8 +3,7 @@
 
 #define MAX_PADDING 31
 
-/* i386 code calls "mov (%esp),%REG; ret" for its address, with no frame and no regard for the ABI.
- */
+/* i386 code calls "mov (%esp),%REG; ret" for its address, with no frame and outside the ABI. */
 static void inline_pc_thunk(OpTarget *target, OpInsn *insn)
 {
 	guint8 buffer[4];
@@ -58,8 +57,7 @@ static gboolean follows_end(OpTarget *target, guint64 address)
 		    !(insn.flags & OP_INSN_PADDING))
 			return FALSE;
 	}
-	/* Without padding, the byte could be an operand. A push of a saved register bears it out.
-	 */
+	/* Without padding, the byte could be an operand. A saved register's push bears it out. */
 	before = op_target_read(target, address, buffer, 2);
 
 	guint next = op_bytes_uint(&before, 2);

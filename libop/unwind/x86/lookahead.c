@@ -117,8 +117,7 @@ static struct opw_rule rule_for(Value pc, Value fp)
 		rule.flags = OPW_SAVES_RETURN;
 		rule.slots[OPW_SLOT_RETURN] = -WORD;
 	} else if (!pc.is_loaded && !pc.offset && pc.origin < REGS) {
-		/* The stack pointer comes out too low, which a caller with a frame record ignores.
-		 */
+		/* The stack pointer comes out too low; a caller with a frame record ignores it. */
 		rule.other_reg = pc.origin;
 	} else {
 		return unknown;

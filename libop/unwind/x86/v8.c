@@ -1,5 +1,4 @@
-/* V8's builtins: generated code that is linked into node, without CFI and perhaps without symbols.
- */
+/* V8's builtins: generated code linked into node, without CFI and perhaps without symbols. */
 #include "libop/unwind/x86/x86.h"
 
 #include "libop/base/sort.h"
