@@ -88,7 +88,10 @@ class Guest:
         self.check_place(name, "handler;compute", f"{START};interrupt;.*;handler;{COMPUTE}", least,
                          min(most_cut, 8) if self.arch == "arm64" else 1)
         self.check_place(name, "worker;repeat;compute", rf".*;worker;repeat;{COMPUTE}", least)
-        self.check_place(name, r"^\[truncated\];(repeat|compute|sized|leaf)\b", "", 0, most_cut)
+        cut = r"^\[truncated\];(repeat|compute|sized|leaf)\b"
+        self.check_place(name, cut + "(?!.*page_fault)", "", 0, most_cut)
+        # Without BTF the hook takes snapshots in the kernel, so also in the fault on that page.
+        self.check_place(name, cut + ".*page_fault", "", 0, 8)
 
     def check_kernel_stacks(self, name):
         """The kernel's unwinders skip a caller in a prologue, so its frames only pick the stacks."""
