@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #include "libop/base/error.h"
 #include "libop/base/machine.h"
@@ -10,7 +9,6 @@
 /* Beyond this the daemon is far behind, and memory counts for more than time. */
 #define PACKING_THRESHOLD (256 << 10)
 #define LEAST_PACKED 512
-#define MAX_START_MILLISECONDS 100
 
 typedef struct {
 	OpRecord record; /* still points into the ring */
@@ -130,9 +128,6 @@ static void *run(void *data)
 	struct pollfd watched[] = { { op_rings_fd(backlog->rings), POLLIN },
 		                    { backlog->stop, POLLIN } };
 
-	/* Raises this thread alone. On one CPU, a ring can fill within the main thread's slice. */
-	setpriority(PRIO_PROCESS, 0, PRIO_MIN);
-	eventfd_write(backlog->ready, 1);
 	while (poll(watched, G_N_ELEMENTS(watched), -1) < 0 || !watched[1].revents) {
 		g_mutex_lock(&backlog->lock);
 		while (backlog->size > backlog->limit && !backlog->is_stopping)
@@ -160,8 +155,6 @@ OpBacklog *op_backlog_new(OpRings *rings, const OpRingReader *reader)
 	g_mutex_init(&backlog->lock);
 	g_cond_init(&backlog->has_room);
 	backlog->thread = g_thread_new("backlog", run, backlog);
-	/* The kernel starts a frequency at a period of 1. That burst can fill a ring at once. */
-	poll(&(struct pollfd){ backlog->ready, POLLIN }, 1, MAX_START_MILLISECONDS);
 	return backlog;
 }
 

@@ -9,7 +9,7 @@
 
 typedef struct OpBacklog OpBacklog;
 
-/* Returns once the thread runs, which calls the reader's `attributes` and nothing else of it. */
+/* The thread calls the reader's `attributes`, and nothing else of it. */
 OpBacklog *op_backlog_new(OpRings *rings, const OpRingReader *reader);
 void op_backlog_free(OpBacklog *backlog);
 
