@@ -168,8 +168,10 @@ gboolean op_capture_follow(OpCapture *capture, guint32 tid, GError **error)
 static OpRingSizes choose_ring_sizes(const OpCapture *capture)
 {
 	const OpRecordOptions *options = capture->setup.options;
-	guint64 wanted = capture->setup.content == OP_SAMPLE_SNAPSHOT ? 4 * MIB : 2 * MIB;
-	guint64 most = op_machine_is_small() ? MIB : MAX(2 * MIB, 256 * MIB / capture->cpus->len);
+	/* A counter at a frequency starts with a burst, which as snapshots fills 1 MiB. */
+	guint64 least = capture->setup.content == OP_SAMPLE_SNAPSHOT ? 2 * MIB : MIB;
+	guint64 most = op_machine_is_small() ? least : MAX(2 * MIB, 256 * MIB / capture->cpus->len);
+	guint64 wanted = 2 * least;
 
 	for (guint i = 0; i < capture->setup.events->len; i++) {
 		const OpEventInfo *info = &op_capture_event(capture, i)->info;
