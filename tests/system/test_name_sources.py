@@ -243,13 +243,12 @@ class FindingFilesTest(invented.Case):
             self.run_tool("opannotate", "-as")
 
     def start_debuginfod(self):
-        self.put("symbols", "served/symbols")
-        self.put("hot", "served/hot")
+        """Returns its URL, or None if it does not come to serve the program."""
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
-        server = subprocess.Popen(["debuginfod", "-d", ":memory:", "-p", str(port), "-F", "served"],
-                                  cwd=self.dir, env=self.env, stdout=subprocess.DEVNULL,
-                                  stderr=subprocess.DEVNULL)
+        with open(self.dir / "debuginfod.log", "ab") as log:
+            server = subprocess.Popen(["debuginfod", "-d", ":memory:", "-p", str(port), "-F", "served"],
+                                      cwd=self.dir, env=self.env, stdout=log, stderr=log)
         self.addCleanup(server.wait)
         self.addCleanup(server.kill)
         url = f"http://127.0.0.1:{port}"
@@ -261,10 +260,14 @@ class FindingFilesTest(invented.Case):
                 return url
             except OSError:
                 time.sleep(0.1)
-        self.fail("debuginfod did not start")
+        return None
 
     def test_debuginfod_only_on_request(self):
-        url = self.start_debuginfod()
+        self.put("symbols", "served/symbols")
+        self.put("hot", "served/hot")
+        # The port that was free may be taken before the server binds it.
+        url = self.start_debuginfod() or self.start_debuginfod()
+        self.assertTrue(url, (self.dir / "debuginfod.log").read_text()[:4000])
         self.assert_nameless()
         self.assertNotIn("libcurl", self.run_tool("env", "LD_DEBUG=files", "opreport", "-l").stderr)
         self.env.update(DEBUGINFOD_URLS=url, no_proxy="127.0.0.1")
