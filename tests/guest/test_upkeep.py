@@ -28,6 +28,8 @@ done
 
 name=last
 control --capture=hook --start
+# The opcontrol that started it may have ended before the daemon could read its mappings.
+control --reset
 daemon=$(cat /tmp/$name/lock)
 kill -STOP $daemon
 cpu1 1
