@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include "libop/base/error.h"
+#include "libop/base/machine.h"
 #include "libop/base/text.h"
 #include "pp/model.h"
 #include "pp/sources.h"
 
 #define PROGRESS_DELAY (G_USEC_PER_SEC / 2)
 #define PROGRESS_INTERVAL (G_USEC_PER_SEC / 10)
+#define ALL_TIME ((OpTimeSpan){ 0, G_MAXUINT64 })
 
 typedef struct {
 	OpSideIndex side;
@@ -164,9 +166,9 @@ static gboolean is_only_names(const OpBlock *block)
 	       memcmp(&block->tally, &empty, sizeof(empty)) == 0;
 }
 
-static OpReader *open_span(const Input *input, OpTimeSpan span, GError **error)
+static OpReader *open_span(const OpSource *source, OpTimeSpan span, GError **error)
 {
-	OpReader *reader = op_reader_open(input->source->path, error);
+	OpReader *reader = op_reader_open(source->directory, source->path, error);
 
 	if (reader)
 		op_reader_limit(reader, span.from, span.to);
@@ -176,7 +178,7 @@ static OpReader *open_span(const Input *input, OpTimeSpan span, GError **error)
 /* Takes in the first run within `span`. */
 static OpReadResult find_run(OpModel *model, const Input *input, OpTimeSpan span, GError **error)
 {
-	g_autoptr(OpReader) reader = open_span(input, span, error);
+	g_autoptr(OpReader) reader = open_span(input->source, span, error);
 	const OpBlock *block;
 	OpReadResult result;
 
@@ -221,7 +223,7 @@ static gboolean resolve_time(OpModel *model, Input *input, OpTimeSpan session, G
 /* Learns what time: means in a session, and how that part was recorded. */
 static gboolean survey(Loader *loader, OpSideIndex side, const OpSource *source, GError **error)
 {
-	g_autoptr(OpReader) reader = op_reader_open(source->path, error);
+	g_autoptr(OpReader) reader = open_span(source, ALL_TIME, error);
 	Input input = { side, source, NULL };
 	OpReadResult result = OP_READ_END;
 	OpTimeSpan session;
@@ -239,7 +241,7 @@ static gboolean survey(Loader *loader, OpSideIndex side, const OpSource *source,
 	}
 	/* An empty report still needs a heading, and foreign files need the reader's verdict. */
 	if (result == OP_READ_END)
-		result = find_run(loader->model, &input, (OpTimeSpan){ 0, G_MAXUINT64 }, error);
+		result = find_run(loader->model, &input, ALL_TIME, error);
 	return result != OP_READ_FAILED;
 }
 
@@ -280,13 +282,12 @@ static void create_symbolizers(Loader *loader)
 gboolean op_source_read_names(const OpSource *source, guint64 from, guint64 to, OpNamesFunc func,
                               void *data, GError **error)
 {
-	g_autoptr(OpReader) reader = op_reader_open(source->path, error);
+	g_autoptr(OpReader) reader = open_span(source, (OpTimeSpan){ from, to }, error);
 	const OpBlock *block;
 	OpReadResult result;
 
 	if (!reader)
 		return FALSE;
-	op_reader_limit(reader, from, to);
 	op_reader_skip_samples(reader);
 	while ((result = op_reader_next(reader, &block, error)) == OP_READ_BLOCK) {
 		if (!func(data, source, block, error))
@@ -340,7 +341,7 @@ static gboolean read_samples(Loader *loader, guint number, GError **error)
 	OpModel *model = loader->model;
 	const Input *input = &g_array_index(loader->inputs, Input, number);
 	const OpObserver *observer = model->profile.query->observer;
-	g_autoptr(OpReader) reader = open_span(input, input->hull, error);
+	g_autoptr(OpReader) reader = open_span(input->source, input->hull, error);
 	const OpBlock *block;
 	OpReadResult result;
 
@@ -369,21 +370,22 @@ static void announce_directory(const OpQuery *query)
 		fprintf(stderr, "Using %s/samples/ for samples directory.\n", name);
 }
 
-OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **error)
+static OpProfile *load(const OpQuery *query, const OpNeeds *needs, GError **error)
 {
 	OpModel *model = op_model_new(query, needs);
 	g_autoptr(OpProfile) profile = &model->profile;
 	g_auto(Loader) loader = { model, g_array_new(FALSE, FALSE, sizeof(Input)) };
 
 	g_array_set_clear_func(loader.inputs, clear_input);
-	announce_directory(query);
 	if (!query->quiet && isatty(STDERR_FILENO))
 		loader.next_update = g_get_monotonic_time() + PROGRESS_DELAY;
 	for (guint side = 0; side < query->side_count; side++) {
 		const GPtrArray *sources = query->sides[side].sources;
 
 		for (guint i = 0; i < sources->len; i++) {
-			if (!survey(&loader, side, sources->pdata[i], error))
+			const OpSource *source = sources->pdata[i];
+
+			if (source->newest_file && !survey(&loader, side, source, error))
 				return NULL;
 		}
 		if (profile->sides[side].runs->len == 0) {
@@ -405,5 +407,45 @@ OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **
 			return NULL;
 	}
 	op_model_finish(model);
+	return g_steal_pointer(&profile);
+}
+
+static gboolean open_sources(const GPtrArray *sources, GError **error)
+{
+	for (guint i = 0; i < sources->len; i++) {
+		if (!op_source_open(sources->pdata[i], error))
+			return FALSE;
+	}
+	return TRUE;
+}
+
+static gboolean check_sources(const GPtrArray *sources, GError **error)
+{
+	for (guint i = 0; i < sources->len; i++) {
+		if (!op_source_check_intact(sources->pdata[i], error))
+			return FALSE;
+	}
+	return TRUE;
+}
+
+/* A session may be saved, replaced or reset between the passes, and all must read the same one. */
+OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **error)
+{
+	g_autoptr(GError) problem = NULL;
+
+	announce_directory(query);
+	op_raise_file_limit();
+	for (guint side = 0; side < query->side_count; side++) {
+		if (!open_sources(query->sides[side].sources, error))
+			return NULL;
+	}
+
+	g_autoptr(OpProfile) profile = load(query, needs, &problem);
+	for (guint side = 0; side < query->side_count; side++) {
+		if (!check_sources(query->sides[side].sources, error))
+			return NULL;
+	}
+	if (!profile)
+		g_propagate_error(error, g_steal_pointer(&problem));
 	return g_steal_pointer(&profile);
 }

@@ -30,6 +30,9 @@ typedef struct {
 	char *session_dir; /* holds samples/ and store/ */
 	char *name;        /* "current" */
 	char *path;        /* SESSION_DIR/samples/NAME */
+	/* As op_source_open last found them: */
+	int directory;
+	char *newest_file; /* NULL if it had no sample files */
 } OpSource;
 
 typedef struct OpSpec OpSpec;

@@ -1,11 +1,14 @@
 #include "pp/sources.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "libop/base/error.h"
+#include "libop/samples/files.h"
+#include "libop/samples/format.h"
 #include "libop/samples/session.h"
 #include "pp/spec.h"
 
@@ -16,6 +19,8 @@ static void free_source(void *data)
 	g_free(source->session_dir);
 	g_free(source->name);
 	g_free(source->path);
+	op_fd_close(&source->directory);
+	g_free(source->newest_file);
 	g_free(source);
 }
 
@@ -117,11 +122,39 @@ static gboolean explain_absence(const OpSource *source, GError **error)
 	return FALSE;
 }
 
+gboolean op_source_open(OpSource *source, GError **error)
+{
+	op_fd_close(&source->directory);
+	g_clear_pointer(&source->newest_file, g_free);
+	source->directory = open(source->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	g_autoptr(GPtrArray) names =
+		source->directory < 0 ? NULL : op_files_list(source->directory, OP_FILE_SUFFIX);
+	if (!names)
+		return errno == ENOENT ? explain_absence(source, error)
+		                       : op_fail_errno(error, "cannot read the samples in %s",
+		                                       source->path);
+	if (names->len)
+		source->newest_file = g_ptr_array_steal_index(names, names->len - 1);
+	return TRUE;
+}
+
+gboolean op_source_check_intact(const OpSource *source, GError **error)
+{
+	struct stat status;
+
+	return !source->newest_file ||
+	       fstatat(source->directory, source->newest_file, &status, AT_SYMLINK_NOFOLLOW) == 0 ||
+	       op_fail(error, "No sample found: those of %s were deleted while they were read.",
+	               source->path);
+}
+
 static gboolean add_source(OpSelection *selection, const char *session_dir, const char *name,
                            GError **error)
 {
-	g_autoptr(OpSource) source = g_new(OpSource, 1);
+	g_autoptr(OpSource) source = g_new0(OpSource, 1);
 
+	source->directory = -1;
 	source->session_dir = g_strdup(session_dir);
 	source->name = g_strdup(name);
 	source->path = g_build_filename(session_dir, "samples", name, NULL);

@@ -11,6 +11,11 @@ gboolean op_selection_find(OpSelection *selection, const char *const *session_di
                            const char *root, GError **error);
 void op_selection_clear(OpSelection *selection);
 
+/* Holds on to the directory that has the source's name now, whatever becomes of that name. */
+gboolean op_source_open(OpSource *source, GError **error);
+/* Fails if the samples have been deleted since then, so that only some may have been read. */
+gboolean op_source_check_intact(const OpSource *source, GError **error);
+
 /* Fails with the likely reason why `source` has no sample files. */
 gboolean op_source_explain_emptiness(const OpSource *source, GError **error);
 

@@ -73,7 +73,7 @@ gboolean op_files_remove(int directory, const char *name)
 	g_autoptr(GPtrArray) names = inner < 0 ? NULL : op_files_list(inner, "");
 	if (!names)
 		return errno == ENOENT;
-	for (guint i = 0; i < names->len; i++) {
+	for (guint i = names->len; i-- > 0;) {
 		if (!op_files_remove(inner, names->pdata[i]))
 			return FALSE;
 	}

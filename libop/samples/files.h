@@ -12,7 +12,10 @@ char *op_files_next_name(int directory);
 /* Opens a regular file for reading. Anything else is not opened, and gives EINVAL. */
 int op_files_open_regular(int directory, const char *name);
 
-/* Deletes a file or a whole tree, following no link. One that is absent is no error. */
+/*
+ * Deletes a file or a whole tree, following no link. One that is absent is no error. The newest
+ * sample file goes first, by which a reader can tell this from the pruning of old ones.
+ */
 gboolean op_files_remove(int directory, const char *name);
 
 /* Copies the first `size` bytes of `from` to the position of `to`. */

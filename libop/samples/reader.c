@@ -47,11 +47,11 @@ static gboolean list_files(OpReader *reader)
 	return names != NULL;
 }
 
-OpReader *op_reader_open(const char *directory, GError **error)
+OpReader *op_reader_open(int directory, const char *path, GError **error)
 {
 	g_autoptr(OpReader) reader = g_new0(OpReader, 1);
 
-	reader->path = g_strdup(directory);
+	reader->path = g_strdup(path);
 	reader->names = g_ptr_array_new_with_free_func(g_free);
 	reader->to = G_MAXUINT64;
 	reader->scan.fd = -1;
@@ -59,9 +59,9 @@ OpReader *op_reader_open(const char *directory, GError **error)
 	for (guint i = 0; i < OP_SECTIONS; i++)
 		reader->sections[i] = g_byte_array_new();
 	reader->decoder = op_block_decoder_new();
-	reader->directory = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	reader->directory = fcntl(directory, F_DUPFD_CLOEXEC, 0);
 	if (reader->directory < 0 || !list_files(reader)) {
-		op_fail_errno(error, "cannot read the samples in %s", directory);
+		op_fail_errno(error, "cannot read the samples in %s", path);
 		return NULL;
 	}
 	return g_steal_pointer(&reader);

@@ -42,8 +42,11 @@ typedef struct {
 
 typedef struct OpReader OpReader;
 
-/* Opens the files of a directory such as samples/current, oldest first; later ones are followed. */
-OpReader *op_reader_open(const char *directory, GError **error);
+/*
+ * Opens the files of a directory such as samples/current, oldest first; later ones are followed.
+ * `path` names the directory in messages.
+ */
+OpReader *op_reader_open(int directory, const char *path, GError **error);
 void op_reader_free(OpReader *reader);
 G_DEFINE_AUTOPTR_CLEANUP_FUNC(OpReader, op_reader_free)
 

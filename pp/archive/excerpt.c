@@ -3,6 +3,7 @@
 #include "libop/base/error.h"
 #include "libop/samples/encode.h"
 #include "libop/samples/writer.h"
+#include "pp/sources.h"
 
 struct OpExcerpt {
 	OpObserver observer;
@@ -152,6 +153,7 @@ gboolean op_excerpt_add_names(OpExcerpt *excerpt, const OpProfile *profile, GErr
 	for (guint i = 0; i < sources->len; i++) {
 		if (!op_source_read_names(sources->pdata[i], 0, G_MAXUINT64, copy_names, excerpt,
 		                          error) ||
+		    !op_source_check_intact(sources->pdata[i], error) ||
 		    !close_writer(excerpt, error))
 			return FALSE;
 	}

@@ -52,8 +52,7 @@ static gboolean list(const OpQuery *query, GError **error)
 		op_cli_print(((OpBinary *)binaries->pdata[i])->source);
 	for (guint i = 0; i < sources->len; i++) {
 		const OpSource *source = sources->pdata[i];
-		g_auto(OpFd) directory = open(source->path, O_PATH | O_CLOEXEC);
-		g_autoptr(GPtrArray) names = op_files_list(directory, OP_FILE_SUFFIX);
+		g_autoptr(GPtrArray) names = op_files_list(source->directory, OP_FILE_SUFFIX);
 
 		for (guint j = 0; names && j < names->len; j++) {
 			g_autofree char *path =

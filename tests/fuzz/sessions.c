@@ -63,7 +63,8 @@ void fuzz_sample_block(OpBytes input)
 
 static void assert_undamaged(const char *path)
 {
-	g_autoptr(OpReader) reader = op_reader_open(path, NULL);
+	g_auto(OpFd) directory = open(path, O_RDONLY | O_CLOEXEC);
+	g_autoptr(OpReader) reader = op_reader_open(directory, path, NULL);
 	const OpBlock *block;
 	OpReadResult result;
 

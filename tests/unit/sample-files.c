@@ -153,9 +153,16 @@ static Contents read_on(OpReader *reader, GError **error)
 	return read;
 }
 
+static OpReader *open_reader(const char *path)
+{
+	g_auto(OpFd) directory = open(path, O_RDONLY | O_CLOEXEC);
+
+	return op_reader_open(directory, path, NULL);
+}
+
 static Contents read_session(const char *path, GError **error)
 {
-	g_autoptr(OpReader) reader = op_reader_open(path, NULL);
+	g_autoptr(OpReader) reader = open_reader(path);
 
 	return read_on(reader, error);
 }
@@ -232,7 +239,7 @@ static void run_tally_and_deep_stack_come_back(void **state)
 	              &(OpSample){ .count = 7, .thread = op_writer_thread(writer, &thread) },
 	              frames, G_N_ELEMENTS(frames));
 	assert_true(op_writer_flush(writer, TRUE, NULL));
-	g_autoptr(OpReader) reader = op_reader_open(*state, NULL);
+	g_autoptr(OpReader) reader = open_reader(*state);
 	assert_int_equal(op_reader_next(reader, &block, NULL), OP_READ_BLOCK);
 	assert_memory_equal(&block->tally, &tally, sizeof(tally));
 	assert_string_equal(block->run.host, "board");
@@ -296,7 +303,7 @@ static void tail_is_damage_only_once_its_writer_is_gone(void **state)
 	g_autoptr(OpWriter) writer = open_writer(*state);
 	g_autoptr(GRand) random = g_rand_new_with_seed(5);
 	g_autoptr(GPtrArray) written = g_ptr_array_new_with_free_func(g_free);
-	g_autoptr(OpReader) follower = op_reader_open(*state, NULL);
+	g_autoptr(OpReader) follower = open_reader(*state);
 	guint followed = 0;
 
 	for (guint i = 0; i < 2; i++) {
@@ -327,7 +334,7 @@ static void tail_is_damage_only_once_its_writer_is_gone(void **state)
 static void limit_skips_samples_but_not_names(void **state)
 {
 	g_autoptr(GPtrArray) written = write_session(*state, 7);
-	g_autoptr(OpReader) reader = op_reader_open(*state, NULL);
+	g_autoptr(OpReader) reader = open_reader(*state);
 	guint64 start, end;
 
 	assert_true(op_reader_span(reader, &start, &end));
@@ -355,7 +362,7 @@ static void limit_passes_over_files_but_for_later_names_of_generated_code(void *
 		assert_true(op_writer_flush(writer, FALSE, NULL));
 		assert_true(op_writer_set_directory(writer, directory, NULL));
 	}
-	g_autoptr(OpReader) reader = op_reader_open(*state, NULL);
+	g_autoptr(OpReader) reader = open_reader(*state);
 	op_reader_limit(reader, START + 2000000000, START + 3000000000);
 	g_auto(Contents) read = read_on(reader, NULL);
 	assert_int_equal(read.samples->len, BLOCK_SAMPLES);
@@ -376,7 +383,7 @@ static void names_are_found_behind_a_skipped_block_that_lost_bytes(void **state)
 	g_byte_array_remove_range(file, sizeof(OpBlockHeader), 10);
 	save_file(*state, file->data, file->len);
 
-	g_autoptr(OpReader) reader = op_reader_open(*state, NULL);
+	g_autoptr(OpReader) reader = open_reader(*state);
 	op_reader_skip_samples(reader);
 	g_auto(Contents) read = read_on(reader, NULL);
 	assert_int_equal(read.names, 1);
