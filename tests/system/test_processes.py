@@ -80,7 +80,8 @@ class Processes(Lives):
             self.assertEqual(operf.wait(30), 0)
             profile = json.loads(self.run_tool("opreport", "--format=json").stdout)
             self.assertGreaterEqual(len(profile["threads"]), 200)
-            self.assertAlmostEqual(samples(self.folded(), "member", "worker", "spin") / 3000, 1, delta=0.15)
+            self.assertAlmostEqual(samples(self.folded(), "member", "worker", "spin") / 3000, 1, delta=0.15,
+                                   msg=self.health())
         self.each_capture(check)
 
 
