@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "libop/base/error.h"
-#include "libop/base/machine.h"
 #include "libop/base/text.h"
 #include "pp/model.h"
 #include "pp/sources.h"
@@ -168,7 +167,7 @@ static gboolean is_only_names(const OpBlock *block)
 
 static OpReader *open_span(const OpSource *source, OpTimeSpan span, GError **error)
 {
-	OpReader *reader = op_reader_open(source->directory, source->path, error);
+	OpReader *reader = op_reader_open(op_source_open(source), source->path, error);
 
 	if (reader)
 		op_reader_limit(reader, span.from, span.to);
@@ -410,10 +409,10 @@ static OpProfile *load(const OpQuery *query, const OpNeeds *needs, GError **erro
 	return g_steal_pointer(&profile);
 }
 
-static gboolean open_sources(const GPtrArray *sources, GError **error)
+static gboolean hold_sources(const GPtrArray *sources, GError **error)
 {
 	for (guint i = 0; i < sources->len; i++) {
-		if (!op_source_open(sources->pdata[i], error))
+		if (!op_source_hold(sources->pdata[i], error))
 			return FALSE;
 	}
 	return TRUE;
@@ -434,9 +433,8 @@ OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **
 	g_autoptr(GError) problem = NULL;
 
 	announce_directory(query);
-	op_raise_file_limit();
 	for (guint side = 0; side < query->side_count; side++) {
-		if (!open_sources(query->sides[side].sources, error))
+		if (!hold_sources(query->sides[side].sources, error))
 			return NULL;
 	}
 

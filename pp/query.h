@@ -30,8 +30,8 @@ typedef struct {
 	char *session_dir; /* holds samples/ and store/ */
 	char *name;        /* "current" */
 	char *path;        /* SESSION_DIR/samples/NAME */
-	/* As op_source_open last found them: */
-	int directory;
+	/* As op_source_hold last found them: */
+	int held;          /* the directory, or -1 */
 	char *newest_file; /* NULL if it had no sample files */
 } OpSource;
 

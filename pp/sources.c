@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -12,6 +13,9 @@
 #include "libop/samples/session.h"
 #include "pp/spec.h"
 
+/* Leaves most of the usual 1,024 descriptors to programs, however many sessions are merged. */
+#define MAX_HELD_DESCRIPTOR 256
+
 static void free_source(void *data)
 {
 	OpSource *source = data;
@@ -19,7 +23,7 @@ static void free_source(void *data)
 	g_free(source->session_dir);
 	g_free(source->name);
 	g_free(source->path);
-	op_fd_close(&source->directory);
+	op_fd_close(&source->held);
 	g_free(source->newest_file);
 	g_free(source);
 }
@@ -69,13 +73,19 @@ char *op_source_suggest_others(const OpSource *source)
 	return g_string_free(g_string_append(text, text->len ? "." : ""), FALSE);
 }
 
-static gboolean is_same_directory(const void *a, const void *b)
+/* A session that is named twice still counts once. */
+static void drop_repeats(GPtrArray *sources)
 {
-	struct stat first, second;
+	g_autoptr(GHashTable) seen = g_hash_table_new_full(g_str_hash, g_str_equal, g_free, NULL);
 
-	return stat(((const OpSource *)a)->path, &first) == 0 &&
-	       stat(((const OpSource *)b)->path, &second) == 0 && first.st_dev == second.st_dev &&
-	       first.st_ino == second.st_ino;
+	for (guint i = 0; i < sources->len; i++) {
+		struct stat status;
+
+		if (stat(((OpSource *)sources->pdata[i])->path, &status) == 0 &&
+		    !g_hash_table_add(seen, g_strdup_printf("%ju %ju", (uintmax_t)status.st_dev,
+		                                            (uintmax_t)status.st_ino)))
+			g_ptr_array_remove_index(sources, i--);
+	}
 }
 
 static gboolean holds(const char *directory, const char *name)
@@ -122,30 +132,44 @@ static gboolean explain_absence(const OpSource *source, GError **error)
 	return FALSE;
 }
 
-gboolean op_source_open(OpSource *source, GError **error)
+int op_source_open(const OpSource *source)
 {
-	op_fd_close(&source->directory);
-	g_clear_pointer(&source->newest_file, g_free);
-	source->directory = open(source->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return source->held >= 0 ? fcntl(source->held, F_DUPFD_CLOEXEC, 0)
+	                         : open(source->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+}
 
+gboolean op_source_hold(OpSource *source, GError **error)
+{
+	op_fd_close(&source->held);
+	g_clear_pointer(&source->newest_file, g_free);
+
+	g_auto(OpFd) directory = op_source_open(source);
 	g_autoptr(GPtrArray) names =
-		source->directory < 0 ? NULL : op_files_list(source->directory, OP_FILE_SUFFIX);
+		directory < 0 ? NULL : op_files_list(directory, OP_FILE_SUFFIX);
 	if (!names)
 		return errno == ENOENT ? explain_absence(source, error)
 		                       : op_fail_errno(error, "cannot read the samples in %s",
 		                                       source->path);
 	if (names->len)
 		source->newest_file = g_ptr_array_steal_index(names, names->len - 1);
+	/* The tools move no others. */
+	if ((g_str_equal(source->name, "current") || g_str_equal(source->name, "previous")) &&
+	    directory <= MAX_HELD_DESCRIPTOR)
+		source->held = g_steal_fd(&directory);
 	return TRUE;
 }
 
 gboolean op_source_check_intact(const OpSource *source, GError **error)
 {
+	g_auto(OpFd) directory = op_source_open(source);
 	struct stat status;
 
-	return !source->newest_file ||
-	       fstatat(source->directory, source->newest_file, &status, AT_SYMLINK_NOFOLLOW) == 0 ||
-	       op_fail(error, "No sample found: those of %s were deleted while they were read.",
+	if (!source->newest_file || (directory >= 0 && fstatat(directory, source->newest_file,
+	                                                       &status, AT_SYMLINK_NOFOLLOW) == 0))
+		return TRUE;
+	if (errno != ENOENT && errno != ESTALE)
+		return op_fail_errno(error, "cannot read the samples in %s", source->path);
+	return op_fail(error, "No sample found: those of %s were deleted while they were read.",
 	               source->path);
 }
 
@@ -154,7 +178,7 @@ static gboolean add_source(OpSelection *selection, const char *session_dir, cons
 {
 	g_autoptr(OpSource) source = g_new0(OpSource, 1);
 
-	source->directory = -1;
+	source->held = -1;
 	source->session_dir = g_strdup(session_dir);
 	source->name = g_strdup(name);
 	source->path = g_build_filename(session_dir, "samples", name, NULL);
@@ -162,9 +186,7 @@ static gboolean add_source(OpSelection *selection, const char *session_dir, cons
 		return TRUE;
 	if (access(source->path, R_OK | X_OK) != 0)
 		return explain_absence(source, error);
-	/* A session that is named twice still counts once. */
-	if (!g_ptr_array_find_with_equal_func(selection->sources, source, is_same_directory, NULL))
-		g_ptr_array_add(selection->sources, g_steal_pointer(&source));
+	g_ptr_array_add(selection->sources, g_steal_pointer(&source));
 	return TRUE;
 }
 
@@ -217,6 +239,7 @@ gboolean op_selection_find(OpSelection *selection, const char *const *session_di
 		if (!add_sessions(selection, path, error))
 			return FALSE;
 	}
+	drop_repeats(selection->sources);
 	if (selection->sources->len == 0)
 		return op_fail(error, "no sample files found: profile specification too strict ? "
 		                      "No session is left by session: and session-exclude:.");

@@ -12,7 +12,9 @@ gboolean op_selection_find(OpSelection *selection, const char *const *session_di
 void op_selection_clear(OpSelection *selection);
 
 /* Holds on to the directory that has the source's name now, whatever becomes of that name. */
-gboolean op_source_open(OpSource *source, GError **error);
+gboolean op_source_hold(OpSource *source, GError **error);
+/* Returns a descriptor of that directory for the caller to close, or -1. */
+int op_source_open(const OpSource *source);
 /* Fails if the samples have been deleted since then, so that only some may have been read. */
 gboolean op_source_check_intact(const OpSource *source, GError **error);
 

@@ -1,7 +1,6 @@
 #include "libop/samples/reader.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <zstd.h>
 
@@ -59,7 +58,7 @@ OpReader *op_reader_open(int directory, const char *path, GError **error)
 	for (guint i = 0; i < OP_SECTIONS; i++)
 		reader->sections[i] = g_byte_array_new();
 	reader->decoder = op_block_decoder_new();
-	reader->directory = fcntl(directory, F_DUPFD_CLOEXEC, 0);
+	reader->directory = directory;
 	if (reader->directory < 0 || !list_files(reader)) {
 		op_fail_errno(error, "cannot read the samples in %s", path);
 		return NULL;

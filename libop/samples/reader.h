@@ -44,7 +44,7 @@ typedef struct OpReader OpReader;
 
 /*
  * Opens the files of a directory such as samples/current, oldest first; later ones are followed.
- * `path` names the directory in messages.
+ * Takes over `directory`, which may be the result of a failed open. `path` names it in messages.
  */
 OpReader *op_reader_open(int directory, const char *path, GError **error);
 void op_reader_free(OpReader *reader);

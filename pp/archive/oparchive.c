@@ -9,6 +9,7 @@
 #include "libop/samples/format.h"
 #include "pp/archive/binaries.h"
 #include "pp/archive/excerpt.h"
+#include "pp/sources.h"
 
 static const char *archive;
 static int list_files;
@@ -52,7 +53,8 @@ static gboolean list(const OpQuery *query, GError **error)
 		op_cli_print(((OpBinary *)binaries->pdata[i])->source);
 	for (guint i = 0; i < sources->len; i++) {
 		const OpSource *source = sources->pdata[i];
-		g_autoptr(GPtrArray) names = op_files_list(source->directory, OP_FILE_SUFFIX);
+		g_auto(OpFd) directory = op_source_open(source);
+		g_autoptr(GPtrArray) names = op_files_list(directory, OP_FILE_SUFFIX);
 
 		for (guint j = 0; names && j < names->len; j++) {
 			g_autofree char *path =

@@ -63,8 +63,7 @@ void fuzz_sample_block(OpBytes input)
 
 static void assert_undamaged(const char *path)
 {
-	g_auto(OpFd) directory = open(path, O_RDONLY | O_CLOEXEC);
-	g_autoptr(OpReader) reader = op_reader_open(directory, path, NULL);
+	g_autoptr(OpReader) reader = op_reader_open(open(path, O_RDONLY | O_CLOEXEC), path, NULL);
 	const OpBlock *block;
 	OpReadResult result;
 

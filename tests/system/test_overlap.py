@@ -1,5 +1,6 @@
 """A session that is saved, replaced or reset under a report, at each step of that report."""
 import itertools
+import os
 import shutil
 
 import opwalk
@@ -57,6 +58,14 @@ class Overlap(opwalk.Case):
         following = self.report(REPORT, "session:made-up")
         outcomes = self.outcomes(f"cd {self.session}/samples && mv current previous && mv made-up current")
         self.assertEqual(outcomes, {self.whole, following})
+
+    def test_more_sessions_than_descriptors(self):
+        hosts = [self.dir / f"host{number}" for number in range(600)]
+        for host in hosts:
+            shutil.copytree(self.session / "samples/current", host / "samples/current", copy_function=os.link)
+        health = self.run_tool("prlimit", "--nofile=512", "opreport", "--health",
+                               *(f"--session-dir={host}" for host in hosts + hosts[:9])).stdout
+        self.assertIn(f"samples: {600 * self.health()['samples']}", health.splitlines())
 
 
 if __name__ == "__main__":

@@ -155,9 +155,7 @@ static Contents read_on(OpReader *reader, GError **error)
 
 static OpReader *open_reader(const char *path)
 {
-	g_auto(OpFd) directory = open(path, O_RDONLY | O_CLOEXEC);
-
-	return op_reader_open(directory, path, NULL);
+	return op_reader_open(open(path, O_RDONLY | O_CLOEXEC), path, NULL);
 }
 
 static Contents read_session(const char *path, GError **error)
