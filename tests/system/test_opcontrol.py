@@ -237,7 +237,7 @@ class LongLife(recording.DaemonCase):
             program = self.split()
             os.chown(program, NOBODY, NOBODY)
             program.chmod(0o700)
-            target = self.start_waiting(*AS_NOBODY, "sh", "-c", f"echo ready; read line; exec {program} 0.5")
+            target = self.start_waiting(*AS_NOBODY, "sh", "-c", f"echo ready; read line; sleep 0.02; exec {program} 0.5")
             bounds = "--bounding-set=-all," + capabilities.lower().replace("cap_", "+").replace(" ", ",")
             self.run_tool("setpriv", bounds, "oprofiled", "--background", "--start", f"--pid={target.pid}",
                           f"--session-dir={self.session}", "-e", "TIMER,CONTEXT_SWITCHES")
