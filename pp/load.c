@@ -409,20 +409,16 @@ static OpProfile *load(const OpQuery *query, const OpNeeds *needs, GError **erro
 	return g_steal_pointer(&profile);
 }
 
-static gboolean hold_sources(const GPtrArray *sources, GError **error)
+static gboolean each_source(const OpQuery *query, gboolean (*func)(OpSource *, GError **),
+                            GError **error)
 {
-	for (guint i = 0; i < sources->len; i++) {
-		if (!op_source_hold(sources->pdata[i], error))
-			return FALSE;
-	}
-	return TRUE;
-}
+	for (guint side = 0; side < query->side_count; side++) {
+		const GPtrArray *sources = query->sides[side].sources;
 
-static gboolean check_sources(const GPtrArray *sources, GError **error)
-{
-	for (guint i = 0; i < sources->len; i++) {
-		if (!op_source_check_intact(sources->pdata[i], error))
-			return FALSE;
+		for (guint i = 0; i < sources->len; i++) {
+			if (!func(sources->pdata[i], error))
+				return FALSE;
+		}
 	}
 	return TRUE;
 }
@@ -433,16 +429,12 @@ OpProfile *op_profile_load(const OpQuery *query, const OpNeeds *needs, GError **
 	g_autoptr(GError) problem = NULL;
 
 	announce_directory(query);
-	for (guint side = 0; side < query->side_count; side++) {
-		if (!hold_sources(query->sides[side].sources, error))
-			return NULL;
-	}
+	if (!each_source(query, op_source_hold, error))
+		return NULL;
 
 	g_autoptr(OpProfile) profile = load(query, needs, &problem);
-	for (guint side = 0; side < query->side_count; side++) {
-		if (!check_sources(query->sides[side].sources, error))
-			return NULL;
-	}
+	if (!each_source(query, op_source_check_intact, error))
+		return NULL;
 	if (!profile)
 		g_propagate_error(error, g_steal_pointer(&problem));
 	return g_steal_pointer(&profile);

@@ -159,7 +159,7 @@ gboolean op_source_hold(OpSource *source, GError **error)
 	return TRUE;
 }
 
-gboolean op_source_check_intact(const OpSource *source, GError **error)
+gboolean op_source_check_intact(OpSource *source, GError **error)
 {
 	g_auto(OpFd) directory = op_source_open(source);
 	struct stat status;

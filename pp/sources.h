@@ -16,7 +16,7 @@ gboolean op_source_hold(OpSource *source, GError **error);
 /* Returns a descriptor of that directory for the caller to close, or -1. */
 int op_source_open(const OpSource *source);
 /* Fails if the samples have been deleted since then, so that only some may have been read. */
-gboolean op_source_check_intact(const OpSource *source, GError **error);
+gboolean op_source_check_intact(OpSource *source, GError **error);
 
 /* Fails with the likely reason why `source` has no sample files. */
 gboolean op_source_explain_emptiness(const OpSource *source, GError **error);
